@@ -1,0 +1,2 @@
+<!-- FsShell refuses to start without this file. -->
+<configuration/>
