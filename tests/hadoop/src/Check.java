@@ -59,7 +59,9 @@ final class Check {
   }
 
   static String causes(Throwable thrown) {
-    return firstLine(thrown.toString()) + (thrown.getCause() == null ? "" : "; caused by " + causes(thrown.getCause()));
+    String own = firstLine(thrown.toString());
+    String deeper = thrown.getCause() == null ? "" : causes(thrown.getCause());
+    return own.contains(deeper) ? own : own + "; caused by " + deeper;
   }
 
   static String show(Object value) {

@@ -46,6 +46,7 @@ final class UserChecks {
     String what = "a call without a valid credential";
     Exception thrown = Check.thrownBy(what, () -> remote.writable(ClientProtocol.class).add(5, 6));
     RemoteException answer = Check.find(thrown, RemoteException.class);
+    // Hadoop drops the code of an error that arrives during SASL.
     boolean refused = answer != null
         ? answer.getErrorCode() == RpcErrorCodeProto.FATAL_UNAUTHORIZED || answer.getErrorCode() == null
         : Check.find(thrown, SaslException.class) != null || Check.find(thrown, AccessControlException.class) != null;
