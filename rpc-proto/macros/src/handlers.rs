@@ -1,0 +1,184 @@
+//! The blocking and the async handler trait, and the service that wraps each.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::Ident;
+
+use crate::methods::{borrows, signature};
+use crate::parse::{Engine, Kind, Method, Service};
+
+pub(crate) fn expand(service: &Service) -> TokenStream {
+    let [blocking, asynchronous] = [false, true].map(|is_async| Flavor { service, is_async }.expand());
+    quote!(#blocking #asynchronous)
+}
+
+struct Flavor<'a> {
+    service: &'a Service,
+    is_async: bool,
+}
+
+/// A name that no argument of the user's can shadow.
+fn local(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+impl Flavor<'_> {
+    fn expand(&self) -> TokenStream {
+        let Service { root, item, methods, .. } = self.service;
+        let (visibility, attrs) = (&item.vis, &item.attrs);
+        let name = format_ident!("{}{}", if self.is_async { "Async" } else { "" }, item.ident);
+        let wrapper = format_ident!("{name}Service");
+        let doc = format!("Serves a handler that implements [`{name}`].");
+        let declarations = methods.iter().map(|method| self.declaration(method));
+        let exchange = local("exchange");
+        let arms = methods.iter().enumerate().filter(|(_, method)| method.kind != Kind::Stream).map(
+            |(index, method)| {
+                let body = self.dispatch(method);
+                quote!(#index => { #body })
+            },
+        );
+        let (supertraits, service_trait, call) = match self.is_async {
+            true => (
+                quote!(: ::core::marker::Sync),
+                quote!(AsyncService),
+                quote!(async fn call(&self, method: usize, #exchange: &mut (impl #root::serve::Exchange + Send))),
+            ),
+            false => (
+                quote!(),
+                quote!(Service),
+                quote!(fn call(&self, method: usize, #exchange: &mut impl #root::serve::Exchange)),
+            ),
+        };
+        let described = self.described();
+        quote! {
+            #(#attrs)*
+            #[allow(dead_code, clippy::too_many_arguments)]
+            #visibility trait #name #supertraits { #(#declarations)* }
+
+            #[doc = #doc]
+            #[derive(Clone, Debug)]
+            #[allow(dead_code)]
+            #visibility struct #wrapper<Handler>(pub Handler);
+
+            #[allow(unused, deprecated)]
+            impl<TrunklineHandler: #name> #root::serve::Described for #wrapper<TrunklineHandler> { #described }
+
+            #[allow(unused, deprecated, clippy::let_unit_value)]
+            impl<TrunklineHandler: #name> #root::serve::#service_trait for #wrapper<TrunklineHandler> {
+                #call {
+                    match method { #(#arms)* _ => #exchange.unknown() }
+                }
+            }
+        }
+    }
+
+    fn declaration(&self, method: &Method) -> TokenStream {
+        let (root, Method { ident, attrs, ok, err, params, .. }) = (&self.service.root, method);
+        let result = quote!(::core::result::Result<#ok, #err>);
+        let future = |output| quote!(-> impl ::core::future::Future<Output = #output> + ::core::marker::Send);
+        let mut reply = None;
+        let output = match (method.kind, self.is_async) {
+            (Kind::Unary, false) => quote!(-> #result),
+            (Kind::Unary | Kind::Deferred, true) => future(result),
+            (Kind::OneWay, false) => quote!(),
+            (Kind::OneWay, true) => future(quote!(())),
+            (Kind::Deferred, false) => {
+                let name = local("reply");
+                reply = Some(quote!(#name: #root::Reply<#ok, #err>));
+                quote!()
+            }
+            (Kind::Stream, is_async) => {
+                // A stream outlives the frame and the context that it was opened with.
+                let captures = params.iter().any(|param| borrows(&param.ty)).then(|| quote!(+ use<'_, Self>));
+                match is_async {
+                    true => quote!(-> impl #root::__private::Stream<Item = #result> + Unpin + Send #captures),
+                    false => quote!(-> impl ::core::iter::Iterator<Item = #result> + Send #captures),
+                }
+            }
+        };
+        let (names, types) = (params.iter().map(|param| &param.ident), params.iter().map(|param| &param.ty));
+        quote!(#(#attrs)* fn #ident(&self, #(#names: #types,)* #reply) #output;)
+    }
+
+    /// The pattern for a method's arguments, and the call of its handler with `extra` last.
+    fn invocation(method: &Method, extra: TokenStream) -> (TokenStream, TokenStream) {
+        let (ident, context) = (&method.ident, local("context"));
+        let name = |index: usize| local(&format!("argument{index}"));
+        let params = || method.params.iter().enumerate();
+        let args = params().filter(|(_, param)| !param.is_context).map(|(index, _)| name(index));
+        let values =
+            params().map(|(index, param)| if param.is_context { context.clone() } else { name(index) });
+        (quote!((#(#args,)*)), quote!(TrunklineHandler::#ident(&self.0, #(#values,)* #extra)))
+    }
+
+    fn dispatch(&self, method: &Method) -> TokenStream {
+        let marker = self.service.marker(method);
+        let [exchange, context, reply] = ["exchange", "context", "reply"].map(local);
+        if method.kind == Kind::Deferred && !self.is_async {
+            let (args, call) = Self::invocation(method, quote!(#reply));
+            return quote!(match #exchange.defer::<#marker>() {
+                Ok(#reply) => match #exchange.args::<#marker>() {
+                    Ok((#args, #context)) => #call,
+                    Err(failure) => #reply.fail(failure),
+                },
+                Err(failure) => #exchange.fail(failure),
+            });
+        }
+        let (args, call) = Self::invocation(method, quote!());
+        let wait = self.is_async.then(|| quote!(.await));
+        let result = if method.kind == Kind::OneWay { quote!(Ok(result)) } else { quote!(result) };
+        quote! {
+            let result = match #exchange.args::<#marker>() {
+                Ok((#args, #context)) => #call #wait,
+                Err(failure) => return #exchange.fail(failure),
+            };
+            #exchange.finish::<#marker>(#result)
+        }
+    }
+
+    fn described(&self) -> TokenStream {
+        let service @ Service { root, name, version, methods, .. } = self.service;
+        let java_interface = service.java_interface.as_ref().unwrap_or(name);
+        let markers = methods.iter().map(|method| service.marker(method));
+        let signatures = methods.iter().filter(|_| service.native).map(|method| signature(service, method));
+        let probes = methods.iter().enumerate().filter(|_| service.engine == Some(Engine::Writable)).map(
+            |(index, method)| {
+                let count = method.args().count() as i32;
+                let (types, last) =
+                    (method.args().map(|arg| &arg.ty), (1..=count).map(|position| position == count));
+                quote!(#index => #root::writable::DataInput::arguments(#count, body, true)
+                .is_ok_and(|mut input| true #(&& input.probe::<#types>(#last))*),)
+            },
+        );
+        let (context, private) = (local("context"), quote!(#root::__private));
+        let items = if self.is_async { quote!(AsyncItems) } else { quote!(Items) };
+        let streams = methods.iter().enumerate().filter(|(_, method)| method.kind == Kind::Stream);
+        let open = streams.fold(quote!(#private::NoStreams::UNKNOWN), |rest, (index, method)| {
+            let (marker, (args, call)) = (service.marker(method), Self::invocation(method, quote!()));
+            quote!(if method == #index {
+                let #args = #root::serve::read_args::<#marker>(#root::wire::Native, body)?;
+                Ok(#private::Either::First(#private::#items::<#marker, _>(#call, ::core::marker::PhantomData)))
+            } else {
+                (#rest).map(#private::Either::Rest)
+            })
+        });
+        quote! {
+            const PROTOCOL: &'static #root::method::Protocol = &#root::method::Protocol {
+                name: #name, version: #version, java_interface: #java_interface,
+                methods: &[#(<#markers as #root::method::Method>::INFO),*],
+            };
+            const SIGNATURES: &'static [&'static #root::method::Signature] = &[#(#signatures),*];
+
+            #[allow(clippy::nonminimal_bool)]
+            fn accepts(method: usize, body: &mut [u8]) -> bool {
+                match method { #(#probes)* _ => true }
+            }
+
+            fn open<'s>(&'s self, method: usize, body: &mut [u8], #context: &#root::Context<'_>)
+                -> ::core::result::Result<impl #root::serve::Source + Send + use<'s, TrunklineHandler>, #root::wire::Failure<'static>>
+            {
+                #open
+            }
+        }
+    }
+}

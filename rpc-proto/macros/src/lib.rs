@@ -1,0 +1,47 @@
+//! Trunkline's attributes. Each crate that re-exports them has a pair whose expansion names that crate,
+//! so an application needs no other dependency.
+
+mod handlers;
+mod message;
+mod methods;
+mod parse;
+mod proxy;
+
+use proc_macro::TokenStream;
+use quote::quote;
+
+macro_rules! attributes {
+    ($($service:ident $message:ident => $root:path;)*) => {$(
+        #[doc = include_str!("service.md")]
+        #[proc_macro_attribute]
+        pub fn $service(options: TokenStream, item: TokenStream) -> TokenStream {
+            expand_service(syn::parse_quote!($root), options, item).unwrap_or_else(syn::Error::into_compile_error).into()
+        }
+
+        /// Lets a struct or an enum travel on the native wire, by deriving serde's two traits and
+        /// postcard-schema's `Schema`. It refuses the serde options that would make the bytes differ
+        /// from the schema.
+        #[proc_macro_attribute]
+        pub fn $message(options: TokenStream, item: TokenStream) -> TokenStream {
+            message::expand(syn::parse_quote!($root), options.into(), item.into()).into()
+        }
+    )*};
+}
+
+attributes! {
+    service message => ::rpc_proto;
+    sans_io_service sans_io_message => ::rpc_sans_io::__proto;
+    std_service std_message => ::rpc_std::__proto;
+    smol_service smol_message => ::rpc_smol::__proto;
+}
+
+fn expand_service(
+    root: syn::Path,
+    options: TokenStream,
+    item: TokenStream,
+) -> syn::Result<proc_macro2::TokenStream> {
+    let service = parse::Service::parse(root, options.into(), item.into())?;
+    let (methods, handlers, proxy) =
+        (methods::expand(&service), handlers::expand(&service), proxy::expand(&service));
+    Ok(quote!(#methods #handlers #proxy))
+}

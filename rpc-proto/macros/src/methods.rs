@@ -1,0 +1,246 @@
+//! A type for each method, with its names and codecs.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Index, Lifetime, Type, TypeReference, Visibility, parse_quote};
+
+use crate::parse::{Engine, Kind, Method, Service, last_segment};
+
+pub(crate) fn expand(service: &Service) -> TokenStream {
+    let (root, visibility, module) = (&service.root, &service.item.vis, service.module());
+    let inner = match visibility {
+        Visibility::Inherited => quote!(pub(super)),
+        Visibility::Restricted(to) if to.path.is_ident("self") => quote!(pub(super)),
+        Visibility::Restricted(to) if to.path.segments[0].ident != "crate" => {
+            let path = &to.path;
+            quote!(pub(in super::#path))
+        }
+        _ => quote!(#visibility),
+    };
+    let markers = service.methods.iter().map(|Method { ident, marker, .. }| {
+        let doc = format!("The method `{}`.", ident.unraw());
+        quote!(#[doc = #doc] #[derive(Debug)] #inner enum #marker {})
+    });
+    let methods_hash = if service.engine == Some(Engine::Writable) {
+        let fingerprints = service.methods.iter().map(|method| fingerprint(service, method));
+        quote!(#root::writable::methods_hash([#(#fingerprints),*]))
+    } else {
+        quote!(0)
+    };
+    let impls = service.methods.iter().map(|method| method_impl(service, method));
+    let doc = format!("The methods of [`{}`] as types.", service.item.ident);
+    quote! {
+        #[doc = #doc]
+        #visibility mod #module { #(#markers)* }
+
+        const _: () = {
+            #[allow(dead_code)]
+            const METHODS_HASH: i32 = #methods_hash;
+            #(#impls)*
+        };
+    }
+}
+
+/// Gives every lifetime in a type one name, and notes whether there was any.
+struct Lifetimes(Lifetime, bool);
+
+impl VisitMut for Lifetimes {
+    fn visit_type_reference_mut(&mut self, reference: &mut TypeReference) {
+        reference.lifetime = Some(self.0.clone());
+        visit_mut::visit_type_reference_mut(self, reference);
+    }
+
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        (*lifetime, self.1) = (self.0.clone(), true);
+    }
+}
+
+fn with_lifetime(ty: &Type, lifetime: Lifetime) -> (Type, bool) {
+    let (mut ty, mut visitor) = (ty.clone(), Lifetimes(lifetime, false));
+    visitor.visit_type_mut(&mut ty);
+    (ty, visitor.1)
+}
+
+pub(crate) fn borrows(ty: &Type) -> bool {
+    with_lifetime(ty, parse_quote!('static)).1
+}
+
+fn as_static(ty: &Type) -> Type {
+    with_lifetime(ty, parse_quote!('static)).0
+}
+
+/// A `&'static Signature`.
+pub(crate) fn signature(service: &Service, method: &Method) -> TokenStream {
+    let root = &service.root;
+    let schema = |ty: &Type| {
+        let ty = as_static(ty);
+        quote_spanned!(ty.span()=> <#ty as #root::__private::postcard_schema::Schema>::SCHEMA)
+    };
+    let args = method.args().map(|arg| {
+        let (name, ty) = (arg.ident.unraw().to_string(), schema(&arg.ty));
+        quote!(&#root::__private::postcard_schema::schema::NamedValue { name: #name, ty: #ty })
+    });
+    let (ok, err) = (schema(&method.ok), schema(&method.err));
+    quote!(&#root::method::Signature { args: &[#(#args),*], ok: #ok, err: #err })
+}
+
+fn fingerprint(service: &Service, method: &Method) -> TokenStream {
+    let (root, name) = (&service.root, &method.java_name);
+    let class = |ty: &Type| {
+        if service.engine == Some(Engine::Writable) {
+            let ty = as_static(ty);
+            return quote_spanned!(ty.span()=> <#ty as #root::writable::Object>::CLASS);
+        }
+        let message = last_segment(ty).map(|segment| segment.ident.to_string()).unwrap_or_default();
+        let class =
+            service.java_messages.as_ref().map_or(message.clone(), |outer| format!("{outer}${message}"));
+        quote!(#root::writable::Class::named(#class))
+    };
+    let controller = (service.engine == Some(Engine::Protobuf)).then(
+        || quote!(#root::writable::Class::named("org.apache.hadoop.thirdparty.protobuf.RpcController"),),
+    );
+    let (result, args) = (class(&method.ok), method.args().map(|arg| class(&arg.ty)));
+    quote!(#root::writable::fingerprint(#name, #result, &[#controller #(#args),*]))
+}
+
+fn info(service: &Service, method: &Method) -> TokenStream {
+    let Service { root, name: protocol, version, .. } = service;
+    let Method { repeat, high_priority, java_name, .. } = method;
+    let name = method.ident.unraw().to_string();
+    let kind = match method.kind {
+        Kind::Unary | Kind::Deferred => quote!(#root::method::MethodKind::Unary),
+        Kind::OneWay => quote!(#root::method::MethodKind::OneWay),
+        Kind::Stream => quote!(#root::method::MethodKind::Stream),
+    };
+    let optional = |value: Option<TokenStream>| {
+        value.map_or(
+            quote!(::core::option::Option::None),
+            |value| quote!(::core::option::Option::Some(#value)),
+        )
+    };
+    let key = optional(service.native.then(|| {
+        let signature = signature(service, method);
+        quote!(#root::method::Key::new(#protocol, #version, #name, #kind, #signature))
+    }));
+    let java = optional(service.engine.map(|engine| {
+        let engine = format_ident!("{}", if engine == Engine::Writable { "Writable" } else { "Protobuf" });
+        let fingerprint = fingerprint(service, method);
+        quote!(#root::method::JavaMethod {
+            engine: #root::method::Engine::#engine, name: #java_name, fingerprint: #fingerprint, methods_hash: METHODS_HASH,
+        })
+    }));
+    quote!(&#root::method::MethodInfo {
+        protocol: #protocol, version: #version, name: #name, kind: #kind, repeat: #root::method::Repeat::#repeat,
+        high_priority: #high_priority, key: #key, java: #java,
+    })
+}
+
+/// The bodies of `encode_args`, `decode_args`, `encode_ok` and `decode_ok` for one encoding.
+type Codec = [TokenStream; 4];
+
+fn postcard_codec(service: &Service, method: &Method) -> Codec {
+    let root = &service.root;
+    let writes = method.args().enumerate().map(|(index, arg)| {
+        let index = Index::from(index);
+        // A slice goes as itself, so that the encoder can see that it is bytes.
+        let borrow = (!matches!(arg.ty, Type::Reference(_))).then(|| quote!(&));
+        quote_spanned!(arg.ty.span()=> #root::body::encode(#borrow args.#index, out)?;)
+    });
+    let reads = method.args().map(|arg| quote_spanned!(arg.ty.span()=> input.read()?));
+    [
+        quote!({ #(#writes)* Ok(()) }),
+        quote!({ let mut input = #root::body::Decoder::new(body); let args = (#(#reads,)*); input.end().map(|()| args) }),
+        quote_spanned!(method.ok.span()=> #root::body::encode(value, out)),
+        quote_spanned!(method.ok.span()=> #root::body::Decoder::only(body)),
+    ]
+}
+
+fn writable_codec(service: &Service, method: &Method) -> Codec {
+    let (root, count) = (&service.root, method.args().count() as i32);
+    let writable = quote!(#root::writable);
+    let writes = method.args().enumerate().map(|(index, arg)| {
+        let index = Index::from(index);
+        quote_spanned!(arg.ty.span()=> #writable::Object::write_object(&args.#index, &mut out)?;)
+    });
+    let reads = method.args().map(|arg| quote_spanned!(arg.ty.span()=> input.object()?));
+    [
+        quote!({ let mut out = #writable::DataOutput::arguments(#count, out); #(#writes)* Ok(()) }),
+        quote!({
+            let mut input = #writable::DataInput::arguments(#count, body, false)?;
+            let args = (#(#reads,)*);
+            input.end().map(|()| args)
+        }),
+        quote_spanned!(method.ok.span()=> #writable::Object::write_object(value, &mut #writable::DataOutput::result(out))),
+        quote_spanned!(method.ok.span()=> {
+            let mut input = #writable::DataInput::new(body);
+            let value = input.object()?;
+            input.end().map(|()| value)
+        }),
+    ]
+}
+
+fn protobuf_codec(service: &Service, method: &Method) -> Codec {
+    let root = &service.root;
+    let request = method.args().next().map_or(method.ident.span(), |arg| arg.ty.span());
+    [
+        quote_spanned!(request=> #root::body::protobuf::encode(&args.0, out)),
+        quote_spanned!(request=> Ok((#root::body::protobuf::decode(body)?,))),
+        quote_spanned!(method.ok.span()=> #root::body::protobuf::encode(value, out)),
+        quote_spanned!(method.ok.span()=> #root::body::protobuf::decode(body)),
+    ]
+}
+
+fn method_impl(service: &Service, method: &Method) -> TokenStream {
+    let (root, Method { ok, err, .. }) = (&service.root, method);
+    let undeclared = quote!(Err(#root::body::CodecError::WireNotDeclared));
+    let absent = || [(); 4].map(|()| undeclared.clone());
+    let native = if service.native { postcard_codec(service, method) } else { absent() };
+    let hadoop = match service.engine {
+        Some(Engine::Writable) => writable_codec(service, method),
+        Some(Engine::Protobuf) => protobuf_codec(service, method),
+        None => absent(),
+    };
+    let [encode_args, decode_args, encode_ok, decode_ok] = [0, 1, 2, 3].map(|at| {
+        let (native, hadoop) = (&native[at], &hadoop[at]);
+        quote!(match #root::wire::Wire::dialect(wire) { #root::wire::Dialect::Hadoop => #hadoop, _ => #native })
+    });
+    let [encode_err, decode_err] = match service.native {
+        true => [quote!(encode(error, out)), quote!(Decoder::only(body))]
+            .map(|call| quote_spanned!(err.span()=> #root::body::#call)),
+        false => [undeclared.clone(), undeclared.clone()],
+    };
+    let from_exception = match service.engine {
+        Some(_) => quote_spanned!(err.span()=> <#err as #root::Exception>::from_remote(exception)),
+        None => quote!(None),
+    };
+    let (marker, info) = (service.marker(method), info(service, method));
+    let args = method.args().map(|arg| with_lifetime(&arg.ty, parse_quote!('a)).0);
+    let (wire, writer) = (quote!(impl #root::wire::Wire), quote!(&mut #root::wire::Writer<'_>));
+    let result = |ok: TokenStream| quote!(::core::result::Result<#ok, #root::body::CodecError>);
+    let [done, read_args, read_ok, read_err] =
+        [quote!(()), quote!(Self::Args<'_>), quote!(#ok), quote!(#err)].map(result);
+    quote! {
+        #[allow(unused, clippy::let_unit_value)]
+        impl #root::method::Method for #marker {
+            type Args<'a> = (#(#args,)*);
+            type Ok = #ok;
+            type Err = #err;
+            const INFO: &'static #root::method::MethodInfo = #info;
+
+            #[inline] fn encode_args(wire: #wire, args: &Self::Args<'_>, out: #writer) -> #done { #encode_args }
+            #[inline] fn decode_args(wire: #wire, body: &mut [u8]) -> #read_args { #decode_args }
+            #[inline] fn encode_ok(wire: #wire, value: &#ok, out: #writer) -> #done { #encode_ok }
+            #[inline] fn decode_ok(wire: #wire, body: &mut [u8]) -> #read_ok { #decode_ok }
+            fn encode_err(error: &#err, out: #writer) -> #done { #encode_err }
+            fn decode_err(body: &mut [u8]) -> #read_err { #decode_err }
+            fn to_exception(error: &#err) -> ::core::option::Option<#root::RemoteError> {
+                use #root::__private::AnyError as _;
+                #root::__private::Classify(error).java_form()
+            }
+            fn from_exception(exception: &#root::RemoteError) -> ::core::option::Option<#err> { #from_exception }
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! From a trait to a checked description of its service. Every mistake is reported here.
+
+use heck::{ToLowerCamelCase, ToSnakeCase, ToUpperCamelCase};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident};
+use syn::ext::IdentExt;
+use syn::parse::Parser;
+use syn::{
+    Attribute, Error, Expr, ExprLit, FnArg, GenericArgument, Ident, ItemTrait, Lit, LitInt, LitStr, Pat,
+    Path, PathArguments, PathSegment, Result, ReturnType, TraitItem, TraitItemFn, Type, TypeParamBound,
+    parse_quote,
+};
+
+pub(crate) struct Service {
+    /// The path of `rpc_proto`.
+    pub(crate) root: Path,
+    pub(crate) item: ItemTrait,
+    pub(crate) name: String,
+    pub(crate) version: u64,
+    pub(crate) native: bool,
+    pub(crate) engine: Option<Engine>,
+    pub(crate) java_interface: Option<String>,
+    pub(crate) java_messages: Option<String>,
+    pub(crate) methods: Vec<Method>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Engine {
+    Writable,
+    Protobuf,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Unary,
+    Deferred,
+    OneWay,
+    Stream,
+}
+
+pub(crate) struct Method {
+    pub(crate) ident: Ident,
+    /// The name of its type.
+    pub(crate) marker: Ident,
+    pub(crate) java_name: String,
+    /// Doc comments and other attributes that are not ours.
+    pub(crate) attrs: Vec<Attribute>,
+    pub(crate) kind: Kind,
+    /// A variant of `Repeat`.
+    pub(crate) repeat: Ident,
+    pub(crate) high_priority: bool,
+    pub(crate) params: Vec<Param>,
+    pub(crate) ok: Type,
+    pub(crate) err: Type,
+}
+
+pub(crate) struct Param {
+    pub(crate) ident: Ident,
+    pub(crate) ty: Type,
+    pub(crate) is_context: bool,
+}
+
+fn refuse<T>(at: impl ToTokens, message: &str) -> Result<T> {
+    Err(Error::new_spanned(at, message))
+}
+
+impl Service {
+    pub(crate) fn parse(root: Path, options: TokenStream, item: TokenStream) -> Result<Self> {
+        let item = match syn::parse2(item)? {
+            syn::Item::Trait(item) => item,
+            other => return refuse(other, "`#[service]` goes on a trait"),
+        };
+        if !item.generics.params.is_empty() || !item.supertraits.is_empty() {
+            return refuse(&item.ident, "a service has no generic parameters and no supertraits");
+        }
+        let mut service = Self {
+            root,
+            name: item.ident.unraw().to_string(),
+            item,
+            version: 1,
+            native: true,
+            engine: None,
+            java_interface: None,
+            java_messages: None,
+            methods: Vec::new(),
+        };
+        syn::meta::parser(|option| service.option(&option)).parse2(options)?;
+        for member in std::mem::take(&mut service.item.items) {
+            let TraitItem::Fn(function) = member else { return refuse(member, "a service has only methods") };
+            let method = Method::parse(function)?;
+            service.check(&method)?;
+            service.methods.push(method);
+        }
+        Ok(service)
+    }
+
+    /// The module of the methods' types.
+    pub(crate) fn module(&self) -> Ident {
+        format_ident!("{}_methods", self.item.ident.unraw().to_string().to_snake_case())
+    }
+
+    /// The path of a method's type.
+    pub(crate) fn marker(&self, method: &Method) -> Path {
+        let (module, marker) = (self.module(), &method.marker);
+        parse_quote!(#module::#marker)
+    }
+
+    fn option(&mut self, option: &syn::meta::ParseNestedMeta<'_>) -> Result<()> {
+        let text = || Ok::<_, Error>(option.value()?.parse::<LitStr>()?.value());
+        match option.path.to_token_stream().to_string().as_str() {
+            "name" => self.name = text()?,
+            "java_interface" => self.java_interface = Some(text()?),
+            "java_messages" => self.java_messages = Some(text()?),
+            "version" => self.version = option.value()?.parse::<LitInt>()?.base10_parse()?,
+            "wires" => {
+                self.native = false;
+                option.parse_nested_meta(|wire| {
+                    let engine = match wire.path.to_token_stream().to_string().as_str() {
+                        "native" => None,
+                        "writable" => Some(Engine::Writable),
+                        "protobuf" => Some(Engine::Protobuf),
+                        _ => return Err(wire.error("the wires are `native`, `writable` and `protobuf`")),
+                    };
+                    if engine.is_some() && self.engine.is_some() {
+                        return Err(wire.error("a service has one Hadoop engine: define a trait for each"));
+                    }
+                    (self.native, self.engine) = (self.native || engine.is_none(), self.engine.or(engine));
+                    Ok(())
+                })?;
+            }
+            _ => {
+                let known =
+                    "the options are `name`, `version`, `wires`, `java_interface` and `java_messages`";
+                return Err(option.error(known));
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, method: &Method) -> Result<()> {
+        let at = &method.ident;
+        let overloads =
+            |other: &Method| self.engine == Some(Engine::Protobuf) && other.java_name == method.java_name;
+        match (self.engine, method.kind) {
+            (Some(_), Kind::OneWay) => refuse(at, "Hadoop's wire has no one-way calls: use `wires(native)`"),
+            (Some(_), Kind::Stream) => refuse(at, "Hadoop's wire has no streams: use `wires(native)`"),
+            (Some(Engine::Protobuf), _) if method.args().count() != 1 => {
+                refuse(at, "a method of the protobuf engine takes exactly one message")
+            }
+            _ if self.methods.iter().any(overloads) => refuse(at, "the protobuf engine has no overloads"),
+            _ if self.methods.iter().any(|other| other.marker == method.marker) => {
+                refuse(at, "another method has this name, but for case or underscores")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Method {
+    /// The parameters that travel.
+    pub(crate) fn args(&self) -> impl Iterator<Item = &Param> {
+        self.params.iter().filter(|param| !param.is_context)
+    }
+
+    fn parse(function: TraitItemFn) -> Result<Self> {
+        let signature = &function.sig;
+        let ident = signature.ident.clone();
+        if let Some(body) = &function.default {
+            return refuse(body, "a service's method has no body: implement the trait instead");
+        }
+        if let Some(keyword) = signature.asyncness {
+            return refuse(
+                keyword,
+                "leave out `async`: the attribute also writes an async version of this trait",
+            );
+        }
+        if !signature.generics.params.is_empty() {
+            return refuse(
+                &signature.generics,
+                "a method cannot be generic; leave lifetimes out, as in `&str`",
+            );
+        }
+        if ident == "new" {
+            return refuse(ident, "`new` is the proxy's constructor: choose another name");
+        }
+        if !signature.receiver().is_some_and(|it| it.reference.is_some() && it.mutability.is_none()) {
+            return refuse(signature, "a method takes `&self`, since calls run at the same time");
+        }
+        let name = ident.unraw().to_string();
+        let mut method = Self {
+            marker: syn::parse_str(&name.to_upper_camel_case())
+                .or_else(|_| refuse(&ident, "this name makes no name for a type: choose another"))?,
+            java_name: if name.contains('_') { name.to_lower_camel_case() } else { name },
+            ident,
+            attrs: Vec::new(),
+            kind: Kind::Unary,
+            repeat: parse_quote!(Never),
+            high_priority: false,
+            params: signature.inputs.iter().skip(1).map(Param::parse).collect::<Result<_>>()?,
+            ok: parse_quote!(()),
+            err: parse_quote!(()),
+        };
+        function.attrs.iter().try_for_each(|attribute| method.attribute(attribute))?;
+        method.output(&signature.output)?;
+        if method.repeat != "Never" && matches!(method.kind, Kind::OneWay | Kind::Stream) {
+            return refuse(&method.ident, "a stream or one-way call is not sent again: remove the marking");
+        }
+        Ok(method)
+    }
+
+    fn attribute(&mut self, attribute: &Attribute) -> Result<()> {
+        match attribute.path().to_token_stream().to_string().as_str() {
+            "idempotent" | "at_most_once" if self.repeat != "Never" => {
+                return refuse(attribute, "choose one of `#[idempotent]` and `#[at_most_once]`");
+            }
+            "one_way" | "deferred" if self.kind != Kind::Unary => {
+                return refuse(attribute, "choose one of `#[one_way]` and `#[deferred]`");
+            }
+            "idempotent" => self.repeat = parse_quote!(Idempotent),
+            "at_most_once" => self.repeat = parse_quote!(AtMostOnce),
+            "one_way" => self.kind = Kind::OneWay,
+            "deferred" => self.kind = Kind::Deferred,
+            "high_priority" => self.high_priority = true,
+            "java_name" => match &attribute.meta.require_name_value()?.value {
+                Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => self.java_name = name.value(),
+                other => return refuse(other, "write `#[java_name = \"name\"]`"),
+            },
+            "cfg" => return refuse(attribute, "put `#[cfg]` on the whole service"),
+            _ => self.attrs.push(attribute.clone()),
+        }
+        Ok(())
+    }
+
+    fn output(&mut self, output: &ReturnType) -> Result<()> {
+        const SHAPE: &str = "a method returns `Result<T, E>`, or `impl Iterator<Item = Result<T, E>>` for a stream; \
+                             one that returns nothing is marked `#[one_way]`";
+        let result = match (output, self.kind) {
+            (ReturnType::Default, Kind::OneWay) => return Ok(()),
+            (_, Kind::OneWay) => return refuse(output, "a one-way method returns nothing"),
+            (ReturnType::Default, _) => return refuse(&self.ident, SHAPE),
+            (ReturnType::Type(_, ty), _) => match item_of_iterator(ty) {
+                Some(_) if self.kind == Kind::Deferred => return refuse(ty, "a stream cannot be deferred"),
+                Some(item) => {
+                    self.kind = Kind::Stream;
+                    item
+                }
+                None => ty,
+            },
+        };
+        let arguments = last_segment(result).filter(|segment| segment.ident == "Result").map(arguments_of);
+        let Some([GenericArgument::Type(ok), GenericArgument::Type(err)]) = arguments.as_deref() else {
+            return refuse(result, SHAPE);
+        };
+        if let Some(borrowed) = [ok, err].into_iter().find(|ty| crate::methods::borrows(ty)) {
+            return refuse(borrowed, "a result is owned: return `String`, `Vec` or a heapless type");
+        }
+        (self.ok, self.err) = (ok.clone(), err.clone());
+        Ok(())
+    }
+}
+
+impl Param {
+    fn parse(input: &FnArg) -> Result<Self> {
+        let FnArg::Typed(typed) = input else { return refuse(input, "`self` comes first") };
+        let Pat::Ident(pattern) = &*typed.pat else {
+            return refuse(&typed.pat, "an argument needs a plain name, which is part of the method's shape");
+        };
+        let is_context = match &*typed.ty {
+            Type::ImplTrait(_) => return refuse(&typed.ty, "an argument needs a concrete type"),
+            Type::Reference(reference) if reference.mutability.is_some() => {
+                return refuse(
+                    reference,
+                    "an argument cannot be `&mut`: the caller would not see the change",
+                );
+            }
+            Type::Reference(reference) => {
+                last_segment(&reference.elem).is_some_and(|it| it.ident == "Context")
+            }
+            _ => false,
+        };
+        Ok(Self { ident: pattern.ident.clone(), ty: (*typed.ty).clone(), is_context })
+    }
+}
+
+pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
+    match ty {
+        Type::Path(path) => path.path.segments.last(),
+        Type::Group(group) => last_segment(&group.elem),
+        _ => None,
+    }
+}
+
+fn arguments_of(segment: &PathSegment) -> Vec<&GenericArgument> {
+    match &segment.arguments {
+        PathArguments::AngleBracketed(list) => list.args.iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn item_of_iterator(ty: &Type) -> Option<&Type> {
+    let Type::ImplTrait(opaque) = ty else { return None };
+    let TypeParamBound::Trait(bound) = opaque.bounds.first()? else { return None };
+    match *arguments_of(bound.path.segments.last().filter(|segment| segment.ident == "Iterator")?) {
+        [GenericArgument::AssocType(item)] => Some(&item.ty),
+        _ => None,
+    }
+}

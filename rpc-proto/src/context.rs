@@ -1,0 +1,107 @@
+//! What a handler can know about the call that it runs.
+
+use core::net::SocketAddr;
+use core::time::Duration;
+
+use crate::wire::{ClientId, Metadata};
+
+/// The call that a handler is running. A method receives it by declaring a `&Context` parameter, which
+/// callers do not see.
+pub type Context<'a> = dyn CallContext + 'a;
+
+/// The methods of [`Context`]. Servers implement it; the defaults suit one that has no clock or socket.
+pub trait CallContext: Sync {
+    /// The call's id, which its retries share.
+    fn call_id(&self) -> u64;
+
+    /// The calling client's id.
+    fn client_id(&self) -> Option<ClientId>;
+
+    /// How many times the call was sent before.
+    fn retry_count(&self) -> u32;
+
+    /// The caller context, state id and entries that came with the call.
+    fn metadata(&self) -> Metadata<'_>;
+
+    /// Who called.
+    fn user(&self) -> User<'_> {
+        User::default()
+    }
+
+    /// The caller's address, on TCP.
+    fn peer(&self) -> Option<SocketAddr> {
+        None
+    }
+
+    /// The number by which the server's events name this connection.
+    fn connection_id(&self) -> u64 {
+        0
+    }
+
+    /// The protocol that a Hadoop client named when it connected.
+    fn connection_protocol(&self) -> Option<&str> {
+        None
+    }
+
+    /// The time until the caller gives up, if it said. Give it to the calls that this handler makes.
+    fn remaining(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Whether nobody waits any longer: the caller cancelled, left or ran out of time.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
+    /// Sets the state id that the reply carries.
+    fn set_state_id(&self, _state_id: i64) {}
+}
+
+/// Who called, and how the server knows. The default is anonymous.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct User<'a> {
+    name: Option<&'a str>,
+    real: Option<&'a str>,
+    proof: Option<Proof>,
+}
+
+impl<'a> User<'a> {
+    /// A user called `name`, on whose behalf `real` may be acting.
+    pub fn new(name: Option<&'a str>, real: Option<&'a str>, proof: Option<Proof>) -> Self {
+        Self { name, real, proof }
+    }
+
+    /// The name, only if credentials back it. Base every decision about access on this one.
+    pub fn proven_name(&self) -> Option<&'a str> {
+        self.proof.and(self.name)
+    }
+
+    /// The name, whether or not anything backs it.
+    pub fn claimed_name(&self) -> Option<&'a str> {
+        self.name
+    }
+
+    /// For a proxy user, who acts on their behalf. It is proven exactly when the name is.
+    pub fn real_user(&self) -> Option<&'a str> {
+        self.real
+    }
+
+    /// How the name was proven.
+    pub fn proof(&self) -> Option<Proof> {
+        self.proof
+    }
+}
+
+/// The credential that proved a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Proof {
+    /// A TLS client certificate.
+    Certificate,
+    /// A bearer token, on the native wire.
+    BearerToken,
+    /// A Hadoop token.
+    HadoopToken,
+    /// A Kerberos ticket.
+    Kerberos,
+}

@@ -1,0 +1,139 @@
+//! How a server and a generated service meet.
+//!
+//! A server holds each call as an [`Exchange`] and hands it to a [`Service`], which reads the arguments,
+//! runs the handler and writes the answer back into it.
+
+use core::future::Future;
+use core::task::{self, Poll};
+
+use crate::body::CodecError;
+use crate::method::{Method, Protocol, Signature, UNKNOWN_METHOD};
+use crate::remote::meaning_of;
+use crate::wire::{Dialect, Failure, Wire, Writer};
+use crate::{Context, ErrorKind, Outcome};
+
+/// What blocking and async services have in common.
+pub trait Described {
+    /// The protocol that it serves.
+    const PROTOCOL: &'static Protocol;
+    /// Each method's types, if it is served on the native wire.
+    const SIGNATURES: &'static [&'static Signature];
+
+    /// Whether the Writable arguments in `body` have the classes that `method` declares.
+    fn accepts(method: usize, body: &mut [u8]) -> bool;
+
+    /// Starts the stream of `method`.
+    fn open<'s>(
+        &'s self,
+        method: usize,
+        body: &mut [u8],
+        context: &Context<'_>,
+    ) -> Result<impl Source + Send + use<'s, Self>, Failure<'static>>;
+}
+
+/// A service whose handlers may block: `CalcService(handler)` for a trait `Calc`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a service with blocking handlers",
+    note = "wrap the handler: `CalcService(handler)` for a trait `Calc`",
+    note = "`AsyncCalcService(handler)` goes to `async_service`"
+)]
+pub trait Service: Described {
+    /// Runs `method` and answers.
+    fn call(&self, method: usize, exchange: &mut impl Exchange);
+}
+
+/// A service with async handlers: `AsyncCalcService(handler)` for a trait `Calc`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a service with async handlers",
+    note = "wrap the handler: `AsyncCalcService(handler)` for a trait `Calc`",
+    note = "`CalcService(handler)` goes to `service`"
+)]
+pub trait AsyncService: Described {
+    /// Runs `method` and answers.
+    fn call(&self, method: usize, exchange: &mut (impl Exchange + Send)) -> impl Future<Output = ()> + Send;
+}
+
+/// Where the answer to a call goes, or the items of a stream.
+pub trait Responder {
+    /// The wire of the call.
+    fn wire(&self) -> impl Wire + use<Self>;
+
+    /// Writes one frame, whole or not at all.
+    fn respond(
+        &mut self,
+        ended: Result<(), Failure<'_>>,
+        body: impl FnOnce(&mut Writer<'_>) -> Result<(), CodecError>,
+    ) -> Result<(), CodecError>;
+
+    /// Answers with a failure, leaving out its words if they do not fit.
+    fn fail(&mut self, failure: Failure<'_>) {
+        for failure in [failure, Failure { message: "", ..failure }] {
+            if self.respond(Err(failure), |_| Ok(())).is_ok() {
+                break;
+            }
+        }
+    }
+
+    /// Answers with what the handler of `M` returned.
+    fn finish<M: Method>(&mut self, result: Result<M::Ok, M::Err>) {
+        let wire = self.wire();
+        let written = match &result {
+            Ok(value) => self.respond(Ok(()), |out| M::encode_ok(wire, value, out)),
+            Err(error) => {
+                // A line has one server, so standby means nothing there and firmware links no class names.
+                let exception = if wire.dialect() == Dialect::Line { None } else { M::to_exception(error) };
+                let java = exception.as_ref().map(|exception| {
+                    let ((kind, outcome), (class, message)) =
+                        (meaning_of(exception.class()), exception.parts());
+                    Failure { kind, outcome, class, message }
+                });
+                match java.filter(|java| wire.dialect() == Dialect::Hadoop || java.outcome == Outcome::NotRun)
+                {
+                    Some(failure) => self.respond(Err(failure), |_| Ok(())),
+                    None => {
+                        let failure = Failure::new(ErrorKind::Application, Outcome::Failed, "");
+                        self.respond(Err(failure), |out| M::encode_err(error, out))
+                    }
+                }
+            }
+        };
+        if let Err(error) = written {
+            self.fail(error.in_reply().terse(wire));
+        }
+    }
+}
+
+/// One call as a server holds it.
+pub trait Exchange: Responder {
+    /// The request's body, and the call's context.
+    fn request(&mut self) -> (&mut [u8], &Context<'_>);
+
+    /// Moves the duty to answer into a handle that may leave the thread. Not every server can.
+    #[cfg(feature = "alloc")]
+    fn defer<M: Method>(&mut self) -> Result<crate::Reply<M::Ok, M::Err>, Failure<'static>> {
+        Err(Failure::not_run(ErrorKind::Unsupported, "this server cannot defer a reply"))
+    }
+
+    /// The arguments of `M`, and the call's context.
+    fn args<M: Method>(&mut self) -> Result<(M::Args<'_>, &Context<'_>), Failure<'static>> {
+        let wire = self.wire();
+        let (body, context) = self.request();
+        Ok((read_args::<M>(wire, body)?, context))
+    }
+
+    /// Answers a call of a method that the service cannot run this way.
+    fn unknown(&mut self) {
+        self.fail(UNKNOWN_METHOD);
+    }
+}
+
+/// Decodes the arguments of `M`, or gives the failure that refuses them.
+pub fn read_args<M: Method>(wire: impl Wire, body: &mut [u8]) -> Result<M::Args<'_>, Failure<'static>> {
+    M::decode_args(wire, body).map_err(|error| error.in_request().terse(wire))
+}
+
+/// The server's end of a stream.
+pub trait Source {
+    /// Writes the next item or an error to `sink`. Gives `false`, having written nothing, at the end.
+    fn poll_item(&mut self, cx: &mut task::Context<'_>, sink: &mut impl Responder) -> Poll<bool>;
+}

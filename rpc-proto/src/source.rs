@@ -1,0 +1,60 @@
+//! The [`Source`]s that `#[service]` builds from what stream handlers return.
+
+use core::marker::PhantomData;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use futures_core::Stream;
+
+use crate::method::{Method, UNKNOWN_METHOD};
+use crate::serve::{Responder, Source};
+use crate::wire::Failure;
+
+/// The items of `M`, from an iterator.
+pub struct Items<M, I>(pub I, pub PhantomData<fn(M)>);
+
+impl<M: Method, I: Iterator<Item = Result<M::Ok, M::Err>>> Source for Items<M, I> {
+    fn poll_item(&mut self, _: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
+        Poll::Ready(self.0.next().map(|item| sink.finish::<M>(item)).is_some())
+    }
+}
+
+/// The items of `M`, from an async stream.
+pub struct AsyncItems<M, S>(pub S, pub PhantomData<fn(M)>);
+
+impl<M: Method, S: Stream<Item = Result<M::Ok, M::Err>> + Unpin> Source for AsyncItems<M, S> {
+    fn poll_item(&mut self, cx: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
+        Pin::new(&mut self.0).poll_next(cx).map(|item| item.map(|item| sink.finish::<M>(item)).is_some())
+    }
+}
+
+/// One type for the streams of a whole service, so that a server can hold them with no allocator.
+pub enum Either<A, B> {
+    /// The first method's stream.
+    First(A),
+    /// A later method's.
+    Rest(B),
+}
+
+impl<A: Source, B: Source> Source for Either<A, B> {
+    fn poll_item(&mut self, cx: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
+        match self {
+            Self::First(source) => source.poll_item(cx, sink),
+            Self::Rest(source) => source.poll_item(cx, sink),
+        }
+    }
+}
+
+/// The end of a chain of [`Either`].
+pub enum NoStreams {}
+
+impl NoStreams {
+    /// What opening a method that is no stream gives.
+    pub const UNKNOWN: Result<Self, Failure<'static>> = Err(UNKNOWN_METHOD);
+}
+
+impl Source for NoStreams {
+    fn poll_item(&mut self, _: &mut Context<'_>, _: &mut impl Responder) -> Poll<bool> {
+        match *self {}
+    }
+}

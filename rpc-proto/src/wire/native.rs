@@ -1,0 +1,272 @@
+//! Headers of the native wire, as `docs/wire.md` specifies them.
+
+use super::fields::{Cursor, Fields, Value, unzigzag, zigzag};
+use super::metadata::{CREDIT, FLOOR, INCARNATION, RETRY, STATE_ID};
+use super::{
+    CallHeader, Failure, Hello, Metadata, Once, ReplyTo, Request, Response, Target, Welcome, Writer,
+};
+use crate::body::CodecError;
+use crate::method::Key;
+use crate::{ErrorKind, Outcome};
+
+/// The fifth byte is the version. It also draws an error from Java, and the line end one from HTTP servers.
+pub(super) const PREAMBLE: [u8; 7] = *b"TRNK1\r\n";
+const VERSION: u8 = PREAMBLE[4];
+pub(super) const OTHER_VERSION: &str = "the peer speaks another version of the native wire";
+pub(super) const MALFORMED: &str = "a frame's header is malformed or of an unknown kind";
+
+const HELLO: u8 = 0x01;
+const CALL: u8 = 0x02;
+const ONE_WAY: u8 = 0x03;
+const CANCEL: u8 = 0x04;
+const GRANT: u8 = 0x05;
+const PING: u8 = 0x06;
+const WELCOME: u8 = 0x11;
+const SUCCESS: u8 = 0x12;
+const ERROR: u8 = 0x13;
+const FATAL: u8 = 0x14;
+const OPEN: u8 = 0x15;
+const ITEM: u8 = 0x16;
+const END: u8 = 0x17;
+const PONG: u8 = 0x18;
+const GO_AWAY: u8 = 0x19;
+const RESET: u8 = 0x1a;
+
+/// Kinds with this bit may be skipped by a peer that does not know them.
+const SKIPPABLE: u8 = 0x20;
+const HAS_TIMEOUT: u8 = 0x40;
+const HAS_METADATA: u8 = 0x80;
+
+/// What every frame starts with.
+struct Head<'a> {
+    kind: u8,
+    id: u64,
+    timeout_ms: Option<u32>,
+    metadata: &'a [u8],
+}
+
+#[inline]
+fn read_head<'a>(cursor: &mut Cursor<'a>) -> Option<Head<'a>> {
+    let [first] = cursor.array()?;
+    Some(Head {
+        kind: first & !(HAS_TIMEOUT | HAS_METADATA),
+        id: cursor.varint()?,
+        timeout_ms: if first & HAS_TIMEOUT == 0 {
+            None
+        } else {
+            Some(cursor.varint()?.min(u32::MAX.into()) as u32)
+        },
+        metadata: if first & HAS_METADATA == 0 { &[] } else { cursor.delimited()? },
+    })
+}
+
+#[inline]
+fn write_head(first: u8, id: u64, out: &mut Writer<'_>) {
+    out.byte(first);
+    out.varint(id);
+}
+
+#[inline]
+pub(super) fn read_request<'a>(cursor: &mut Cursor<'a>) -> Option<Request<'a>> {
+    let head = read_head(cursor)?;
+    Some(match head.kind {
+        CALL | ONE_WAY => Request::Call(read_call(&head, cursor)?),
+        HELLO => {
+            cursor.array().filter(|&version| version == [VERSION])?;
+            let mut hello = Hello { client: cursor.array()?, ..Hello::default() };
+            for field in Fields::new(head.metadata) {
+                match field? {
+                    (1, Value::Bytes(user)) => hello.user = Some(str::from_utf8(user).ok()?),
+                    (2, Value::Bytes(user)) => hello.real_user = Some(str::from_utf8(user).ok()?),
+                    (3, Value::Bytes(token)) => hello.token = Some(token),
+                    _ => {}
+                }
+            }
+            Request::Hello(hello)
+        }
+        CANCEL => Request::Cancel(head.id),
+        GRANT => Request::Credit { id: head.id, total: cursor.varint()? },
+        PING => Request::Ping([0; 16]),
+        SKIPPABLE.. => Request::Unknown,
+        _ => return None,
+    })
+}
+
+#[inline]
+fn read_call<'a>(head: &Head<'a>, cursor: &mut Cursor<'a>) -> Option<CallHeader<'a>> {
+    let key = Key {
+        protocol: u16::from_le_bytes(cursor.array()?),
+        version: cursor.varint()?,
+        method: u16::from_le_bytes(cursor.array()?),
+        shape: u32::from_le_bytes(cursor.array()?),
+    };
+    let mut call = CallHeader::new(head.id, Target::Key(key));
+    (call.one_way, call.timeout_ms, call.metadata) =
+        (head.kind == ONE_WAY, head.timeout_ms, Metadata(head.metadata));
+    let (mut incarnation, mut floor) = (None, 0);
+    for field in Fields::new(head.metadata) {
+        match field? {
+            (RETRY, Value::Number(retry)) => call.retry = unzigzag(retry).max(0) as u32,
+            (CREDIT, Value::Number(credit)) => call.credit = credit.min(u32::MAX.into()) as u32,
+            (INCARNATION, Value::Number(number)) => incarnation = Some(number),
+            (FLOOR, Value::Number(id)) => floor = id,
+            _ => {}
+        }
+    }
+    call.once = incarnation.map(|incarnation| Once { incarnation, floor });
+    Some(call)
+}
+
+/// The link tag that a hello on a line asks for, if `frame` is a hello.
+pub(super) fn tag_of_hello(frame: &[u8]) -> Option<u64> {
+    read_head(&mut Cursor(frame)).filter(|head| head.kind == HELLO).map(|head| head.id)
+}
+
+/// Gives whether the wire has such a frame.
+#[inline]
+pub(super) fn write_request(
+    request: &Request<'_>,
+    tag: u32,
+    out: &mut Writer<'_>,
+) -> Result<bool, CodecError> {
+    match *request {
+        Request::Call(ref call) => write_call(call, out)?,
+        Request::Hello(hello) => {
+            let fields = [hello.user.map(str::as_bytes), hello.real_user.map(str::as_bytes), hello.token];
+            write_head(HELLO | HAS_METADATA, tag.into(), out);
+            out.message(|out| {
+                (1..)
+                    .zip(fields)
+                    .for_each(|(number, field)| field.map_or((), |bytes| out.bytes_field(number, bytes)));
+            });
+            out.byte(VERSION);
+            out.put(&hello.client);
+        }
+        Request::Cancel(id) => write_head(CANCEL, id, out),
+        Request::Credit { id, total } => {
+            write_head(GRANT, id, out);
+            out.varint(total);
+        }
+        Request::Ping(_) => write_head(PING, 0, out),
+        Request::Sasl | Request::Unknown => return Ok(false),
+    }
+    Ok(true)
+}
+
+#[inline]
+fn write_call(call: &CallHeader<'_>, out: &mut Writer<'_>) -> Result<(), CodecError> {
+    let Target::Key(key) = call.target else { return Err(CodecError::WireNotDeclared) };
+    let has_metadata =
+        call.retry > 0 || call.credit > 0 || call.once.is_some() || !call.metadata.0.is_empty();
+    let flags =
+        if call.timeout_ms.is_some() { HAS_TIMEOUT } else { 0 } | if has_metadata { HAS_METADATA } else { 0 };
+    write_head(if call.one_way { ONE_WAY } else { CALL } | flags, call.id, out);
+    if let Some(timeout) = call.timeout_ms {
+        out.varint(timeout.into());
+    }
+    if has_metadata {
+        out.message(|out| {
+            if call.retry > 0 {
+                out.number_field(RETRY, zigzag(call.retry as i32));
+            }
+            if call.credit > 0 {
+                out.number_field(CREDIT, call.credit.into());
+            }
+            if let Some(once) = call.once {
+                out.number_field(INCARNATION, once.incarnation);
+                out.number_field(FLOOR, once.floor);
+            }
+            out.put(call.metadata.0);
+        });
+    }
+    out.put(&key.protocol.to_le_bytes());
+    out.varint(key.version);
+    out.put(&key.method.to_le_bytes());
+    out.put(&key.shape.to_le_bytes());
+    Ok(())
+}
+
+#[inline]
+pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>> {
+    let Head { kind, id, metadata, .. } = read_head(cursor)?;
+    let to = ReplyTo { id, ..ReplyTo::default() };
+    Some(match kind {
+        SUCCESS | ERROR => Response::Reply {
+            to,
+            state_id: if metadata.is_empty() { None } else { Metadata(metadata).state_id() },
+            ended: if kind == SUCCESS { Ok(()) } else { Err(read_failure(cursor)?) },
+        },
+        FATAL => Response::Fatal { to: (id != 0).then_some(to), failure: read_failure(cursor)? },
+        WELCOME => {
+            let retention_ms = cursor.varint()?.try_into().ok()?;
+            Response::Welcome(Welcome {
+                incarnation: id,
+                retention_ms,
+                max_frame: cursor.varint()?.try_into().ok()?,
+            })
+        }
+        OPEN => Response::Open(id),
+        ITEM => Response::Item { id, index: cursor.varint()? },
+        END => Response::End { id, count: cursor.varint()? },
+        PONG => Response::Pong,
+        GO_AWAY => Response::GoAway,
+        RESET => Response::Reset((id != 0).then_some(id)),
+        SKIPPABLE.. => Response::Unknown,
+        _ => return None,
+    })
+}
+
+/// Gives whether the wire has such a frame.
+#[inline]
+pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> bool {
+    let (kind, id) = match *response {
+        Response::Reply { to, state_id, ended } => (
+            if ended.is_ok() { SUCCESS } else { ERROR } | if state_id.is_some() { HAS_METADATA } else { 0 },
+            to.id,
+        ),
+        Response::Fatal { to, .. } => (FATAL, to.map_or(0, |to| to.id)),
+        Response::Welcome(welcome) => (WELCOME, welcome.incarnation),
+        Response::Open(id) => (OPEN, id),
+        Response::Item { id, .. } => (ITEM, id),
+        Response::End { id, .. } => (END, id),
+        Response::Pong => (PONG, 0),
+        Response::GoAway => (GO_AWAY, 0),
+        Response::Reset(id) => (RESET, id.unwrap_or(0)),
+        Response::Unknown => return false,
+    };
+    write_head(kind, id, out);
+    if let Response::Reply { state_id: Some(state_id), .. } = *response {
+        // A key and a varint: too short to need the general way of writing a length.
+        out.byte(1 + (64 - (state_id as u64 | 1).leading_zeros() as u8).div_ceil(7));
+        out.number_field(STATE_ID, state_id as u64);
+    }
+    match *response {
+        Response::Reply { ended: Err(failure), .. } | Response::Fatal { failure, .. } => {
+            out.byte((failure.outcome as u8) << 6 | failure.kind as u8);
+            out.delimited(failure.class.as_bytes());
+            out.delimited(failure.message.as_bytes());
+        }
+        Response::Welcome(welcome) => {
+            out.varint(welcome.retention_ms.into());
+            out.varint(welcome.max_frame.into());
+        }
+        Response::Item { index: number, .. } | Response::End { count: number, .. } => out.varint(number),
+        _ => {}
+    }
+    true
+}
+
+fn read_failure<'a>(cursor: &mut Cursor<'a>) -> Option<Failure<'a>> {
+    let [code] = cursor.array()?;
+    let outcome = match code >> 6 {
+        0 => Outcome::NotRun,
+        1 => Outcome::Failed,
+        _ => Outcome::Unknown,
+    };
+    Some(Failure {
+        kind: ErrorKind::from_code(code & 0x3f),
+        outcome,
+        class: cursor.text()?,
+        message: cursor.text()?,
+    })
+}
