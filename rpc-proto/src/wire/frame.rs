@@ -54,8 +54,13 @@ pub enum Response<'a> {
         /// The cause.
         failure: Failure<'a>,
     },
-    /// The stream with this id has started.
-    Open(u64),
+    /// A stream has started. On a line it also answers each credit, so that a lost item comes to light.
+    Open {
+        /// The stream's call.
+        id: u64,
+        /// How many items it has sent.
+        count: u64,
+    },
     /// One item of a stream. The value follows.
     Item {
         /// The stream's call.

@@ -205,7 +205,7 @@ pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>>
                 max_frame: cursor.varint()?.try_into().ok()?,
             })
         }
-        OPEN => Response::Open(id),
+        OPEN => Response::Open { id, count: cursor.varint()? },
         ITEM => Response::Item { id, index: cursor.varint()? },
         END => Response::End { id, count: cursor.varint()? },
         PONG => Response::Pong,
@@ -226,7 +226,7 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
         ),
         Response::Fatal { to, .. } => (FATAL, to.map_or(0, |to| to.id)),
         Response::Welcome(welcome) => (WELCOME, welcome.incarnation),
-        Response::Open(id) => (OPEN, id),
+        Response::Open { id, .. } => (OPEN, id),
         Response::Item { id, .. } => (ITEM, id),
         Response::End { id, .. } => (END, id),
         Response::Pong => (PONG, 0),
@@ -250,7 +250,9 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
             out.varint(welcome.retention_ms.into());
             out.varint(welcome.max_frame.into());
         }
-        Response::Item { index: number, .. } | Response::End { count: number, .. } => out.varint(number),
+        Response::Item { index: number, .. }
+        | Response::Open { count: number, .. }
+        | Response::End { count: number, .. } => out.varint(number),
         _ => {}
     }
     true

@@ -1,0 +1,8 @@
+//! Handshakes and encryption, as transforms between a connection's bytes and its frames.
+//!
+//! A client is given [`Connector`]s and a server [`Acceptor`]s, and each makes one [`Layer`] for every
+//! connection. The machines above a layer see an ordinary connection with no security.
+
+mod layer;
+
+pub use layer::{Acceptor, Connector, Identity, Layer, Level, Peer, Progress};
