@@ -1,0 +1,83 @@
+//! Pings, and what it means when none is answered.
+
+use core::time::Duration;
+
+use rpc_proto::wire::{Buffer, Dialect, Request, Wire};
+use rpc_proto::{ErrorKind, Outcome, RpcError};
+
+use super::Client;
+use crate::Instant;
+use crate::table::Storage;
+
+pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(3);
+pub(crate) const DEAD_AFTER: Duration = Duration::from_secs(10);
+const LINE_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) struct Liveness {
+    interval: Duration,
+    /// How long a ping may go unanswered. It counts from the ping, so that a client that was not run for a
+    /// while does not blame the server.
+    patience: Duration,
+    next_ping: Instant,
+    dead_at: Instant,
+}
+
+impl Liveness {
+    pub(super) fn new(wire: Dialect) -> Self {
+        let mut liveness = Self {
+            interval: LINE_INTERVAL,
+            patience: Duration::MAX,
+            next_ping: Instant::NEVER,
+            dead_at: Instant::NEVER,
+        };
+        liveness.configure(wire, PING_INTERVAL, DEAD_AFTER);
+        liveness
+    }
+
+    #[inline]
+    pub(super) fn configure(&mut self, wire: Dialect, interval: Duration, dead_after: Duration) {
+        if wire != Dialect::Line {
+            self.interval = interval.max(Duration::from_millis(1));
+        }
+        if wire == Dialect::Native {
+            self.patience = dead_after.saturating_sub(interval).max(dead_after / 2);
+        }
+    }
+
+    /// Starts counting the silence from `now`.
+    #[inline]
+    pub(super) fn start(&mut self, now: Instant) {
+        (self.next_ping, self.dead_at) = (now + self.interval, Instant::NEVER);
+    }
+
+    #[inline]
+    pub(super) fn due(&self) -> Instant {
+        self.next_ping.min(self.dead_at)
+    }
+}
+
+impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
+    pub(super) fn check_liveness(&mut self, now: Instant, out: &mut impl Buffer) {
+        let liveness = &mut self.liveness;
+        if liveness.dead_at <= now {
+            let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown);
+            return self.handle_close(error.because("the server does not answer pings"));
+        }
+        if liveness.next_ping > now {
+            return;
+        }
+        liveness.next_ping = now + liveness.interval;
+        liveness.dead_at = liveness.dead_at.min(now + liveness.patience);
+        self.ping(out);
+    }
+
+    /// Writes a ping. A line may have lost any frame, so there it also repeats each stream's credit.
+    fn ping(&mut self, out: &mut impl Buffer) {
+        if self.dialect() == Dialect::Line {
+            for (id, stream) in self.calls.iter().filter_map(|(id, call)| Some((id, call.stream?))) {
+                self.signal(Request::Credit { id, total: stream.credit }, out);
+            }
+        }
+        self.signal(Request::Ping(self.id), out);
+    }
+}
