@@ -51,6 +51,7 @@ pub use rpc_proto_macros::{message, service};
 pub mod __private {
     pub use crate::remote::{AnyError, Classify};
     pub use crate::source::{AsyncItems, Either, Items, NoStreams};
+    pub use crate::writable::class::same_classes;
     pub use futures_core::Stream;
     pub use rpc_proto_macros as macros;
     pub use {postcard_schema, serde};

@@ -41,7 +41,7 @@ impl Flavor<'_> {
             true => (
                 quote!(: ::core::marker::Sync),
                 quote!(AsyncService),
-                quote!(async fn call(&self, method: usize, #exchange: &mut (impl #root::serve::Exchange + Send))),
+                quote!(async fn call(&self, method: usize, #exchange: &mut (impl #root::serve::Exchange + ::core::marker::Send))),
             ),
             false => (
                 quote!(),
@@ -66,6 +66,7 @@ impl Flavor<'_> {
             #[allow(unused, deprecated, clippy::let_unit_value)]
             impl<TrunklineHandler: #name> #root::serve::#service_trait for #wrapper<TrunklineHandler> {
                 #call {
+                    use ::core::result::Result::{Err, Ok};
                     match method { #(#arms)* _ => #exchange.unknown() }
                 }
             }
@@ -75,7 +76,8 @@ impl Flavor<'_> {
     fn declaration(&self, method: &Method) -> TokenStream {
         let (root, Method { ident, attrs, ok, err, params, .. }) = (&self.service.root, method);
         let result = quote!(::core::result::Result<#ok, #err>);
-        let future = |output| quote!(-> impl ::core::future::Future<Output = #output> + ::core::marker::Send);
+        let send = quote!(::core::marker::Send);
+        let future = |output| quote!(-> impl ::core::future::Future<Output = #output> + #send);
         let mut reply = None;
         let output = match (method.kind, self.is_async) {
             (Kind::Unary, false) => quote!(-> #result),
@@ -91,8 +93,10 @@ impl Flavor<'_> {
                 // A stream outlives the frame and the context that it was opened with.
                 let captures = params.iter().any(|param| borrows(&param.ty)).then(|| quote!(+ use<'_, Self>));
                 match is_async {
-                    true => quote!(-> impl #root::__private::Stream<Item = #result> + Unpin + Send #captures),
-                    false => quote!(-> impl ::core::iter::Iterator<Item = #result> + Send #captures),
+                    true => {
+                        quote!(-> impl #root::__private::Stream<Item = #result> + ::core::marker::Unpin + #send #captures)
+                    }
+                    false => quote!(-> impl ::core::iter::Iterator<Item = #result> + #send #captures),
                 }
             }
         };
@@ -175,8 +179,9 @@ impl Flavor<'_> {
             }
 
             fn open<'s>(&'s self, method: usize, body: &mut [u8], #context: &#root::Context<'_>)
-                -> ::core::result::Result<impl #root::serve::Source + Send + use<'s, TrunklineHandler>, #root::wire::Failure<'static>>
+                -> ::core::result::Result<impl #root::serve::Source + ::core::marker::Send + use<'s, TrunklineHandler>, #root::wire::Failure<'static>>
             {
+                use ::core::result::Result::Ok;
                 #open
             }
         }

@@ -2,8 +2,9 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use syn::punctuated::Punctuated;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, DeriveInput, Error, Meta, Path};
+use syn::{Attribute, DeriveInput, Error, Meta, Path, Token};
 
 /// Options under which serde writes other fields than the schema lists, or needs a format with names.
 const REFUSED: &[&str] = &[
@@ -44,7 +45,17 @@ struct Check(Vec<Error>);
 
 impl VisitMut for Check {
     fn visit_attribute_mut(&mut self, attribute: &mut Attribute) {
-        let Meta::List(list) = &attribute.meta else { return };
+        self.meta(&attribute.meta);
+    }
+}
+
+impl Check {
+    fn meta(&mut self, meta: &Meta) {
+        let Meta::List(list) = meta else { return };
+        if list.path.is_ident("cfg_attr") {
+            let inner = list.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated);
+            inner.iter().flatten().for_each(|meta| self.meta(meta));
+        }
         for token in list.tokens.clone().into_iter().filter(|_| list.path.is_ident("serde")) {
             if matches!(&token, TokenTree::Ident(option) if REFUSED.iter().any(|refused| option == refused)) {
                 let message =

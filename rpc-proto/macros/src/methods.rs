@@ -1,6 +1,6 @@
 //! A type for each method, with its names and codecs.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
@@ -31,6 +31,10 @@ pub(crate) fn expand(service: &Service) -> TokenStream {
         quote!(0)
     };
     let impls = service.methods.iter().map(|method| method_impl(service, method));
+    let overloads = service.methods.iter().enumerate().flat_map(|(index, method)| {
+        let earlier = service.methods[..index].iter().filter(|other| other.java_name == method.java_name);
+        earlier.filter(|_| service.engine.is_some()).map(|other| distinct_overloads(service, method, other))
+    });
     let doc = format!("The methods of [`{}`] as types.", service.item.ident);
     quote! {
         #[doc = #doc]
@@ -40,8 +44,14 @@ pub(crate) fn expand(service: &Service) -> TokenStream {
             #[allow(dead_code)]
             const METHODS_HASH: i32 = #methods_hash;
             #(#impls)*
+            #(#overloads)*
         };
     }
+}
+
+/// Points errors at `ty`, and still finds the expansion's variables if `ty` came through another macro.
+fn at(ty: &Type) -> Span {
+    ty.span().resolved_at(Span::call_site())
 }
 
 /// Gives every lifetime in a type one name, and notes whether there was any.
@@ -77,7 +87,7 @@ pub(crate) fn signature(service: &Service, method: &Method) -> TokenStream {
     let root = &service.root;
     let schema = |ty: &Type| {
         let ty = as_static(ty);
-        quote_spanned!(ty.span()=> <#ty as #root::__private::postcard_schema::Schema>::SCHEMA)
+        quote_spanned!(at(&ty)=> <#ty as #root::__private::postcard_schema::Schema>::SCHEMA)
     };
     let args = method.args().map(|arg| {
         let (name, ty) = (arg.ident.unraw().to_string(), schema(&arg.ty));
@@ -92,7 +102,7 @@ fn fingerprint(service: &Service, method: &Method) -> TokenStream {
     let class = |ty: &Type| {
         if service.engine == Some(Engine::Writable) {
             let ty = as_static(ty);
-            return quote_spanned!(ty.span()=> <#ty as #root::writable::Object>::CLASS);
+            return quote_spanned!(at(&ty)=> <#ty as #root::writable::Object>::CLASS);
         }
         let message = last_segment(ty).map(|segment| segment.ident.to_string()).unwrap_or_default();
         let class =
@@ -104,6 +114,21 @@ fn fingerprint(service: &Service, method: &Method) -> TokenStream {
     );
     let (result, args) = (class(&method.ok), method.args().map(|arg| class(&arg.ty)));
     quote!(#root::writable::fingerprint(#name, #result, &[#controller #(#args),*]))
+}
+
+/// Refuses two overloads that Java cannot tell apart, since a call of one would run the other.
+fn distinct_overloads(service: &Service, method: &Method, other: &Method) -> TokenStream {
+    let root = &service.root;
+    let [ours, theirs] = [method, other].map(|method| {
+        let types = method.args().map(|arg| as_static(&arg.ty));
+        quote!(&[#(<#types as #root::writable::Object>::CLASS),*])
+    });
+    let message = format!(
+        "`{}` and `{}` have the same name and argument classes in Java",
+        other.ident.unraw(),
+        method.ident.unraw()
+    );
+    quote_spanned!(method.ident.span()=> ::core::assert!(!#root::__private::same_classes(#ours, #theirs), #message);)
 }
 
 fn info(service: &Service, method: &Method) -> TokenStream {
@@ -147,14 +172,14 @@ fn postcard_codec(service: &Service, method: &Method) -> Codec {
         let index = Index::from(index);
         // A slice goes as itself, so that the encoder can see that it is bytes.
         let borrow = (!matches!(arg.ty, Type::Reference(_))).then(|| quote!(&));
-        quote_spanned!(arg.ty.span()=> #root::body::encode(#borrow args.#index, out)?;)
+        quote_spanned!(at(&arg.ty)=> #root::body::encode(#borrow args.#index, out)?;)
     });
-    let reads = method.args().map(|arg| quote_spanned!(arg.ty.span()=> input.read()?));
+    let reads = method.args().map(|arg| quote_spanned!(at(&arg.ty)=> input.read()?));
     [
-        quote!({ #(#writes)* Ok(()) }),
+        quote!({ #(#writes)* ::core::result::Result::Ok(()) }),
         quote!({ let mut input = #root::body::Decoder::new(body); let args = (#(#reads,)*); input.end().map(|()| args) }),
-        quote_spanned!(method.ok.span()=> #root::body::encode(value, out)),
-        quote_spanned!(method.ok.span()=> #root::body::Decoder::only(body)),
+        quote_spanned!(at(&method.ok)=> #root::body::encode(value, out)),
+        quote_spanned!(at(&method.ok)=> #root::body::Decoder::only(body)),
     ]
 }
 
@@ -163,18 +188,21 @@ fn writable_codec(service: &Service, method: &Method) -> Codec {
     let writable = quote!(#root::writable);
     let writes = method.args().enumerate().map(|(index, arg)| {
         let index = Index::from(index);
-        quote_spanned!(arg.ty.span()=> #writable::Object::write_object(&args.#index, &mut out)?;)
+        quote_spanned!(at(&arg.ty)=> #writable::Object::write_object(&args.#index, &mut data)?;)
     });
-    let reads = method.args().map(|arg| quote_spanned!(arg.ty.span()=> input.object()?));
+    let reads = method.args().map(|arg| quote_spanned!(at(&arg.ty)=> input.object()?));
     [
-        quote!({ let mut out = #writable::DataOutput::arguments(#count, out); #(#writes)* Ok(()) }),
+        quote!({ let mut data = #writable::DataOutput::arguments(#count, out); #(#writes)* out.fits() }),
         quote!({
             let mut input = #writable::DataInput::arguments(#count, body, false)?;
             let args = (#(#reads,)*);
             input.end().map(|()| args)
         }),
-        quote_spanned!(method.ok.span()=> #writable::Object::write_object(value, &mut #writable::DataOutput::result(out))),
-        quote_spanned!(method.ok.span()=> {
+        quote_spanned!(at(&method.ok)=> {
+            #writable::Object::write_object(value, &mut #writable::DataOutput::result(out))?;
+            out.fits()
+        }),
+        quote_spanned!(at(&method.ok)=> {
             let mut input = #writable::DataInput::new(body);
             let value = input.object()?;
             input.end().map(|()| value)
@@ -184,18 +212,18 @@ fn writable_codec(service: &Service, method: &Method) -> Codec {
 
 fn protobuf_codec(service: &Service, method: &Method) -> Codec {
     let root = &service.root;
-    let request = method.args().next().map_or(method.ident.span(), |arg| arg.ty.span());
+    let request = method.args().next().map_or(Span::call_site(), |arg| at(&arg.ty));
     [
         quote_spanned!(request=> #root::body::protobuf::encode(&args.0, out)),
-        quote_spanned!(request=> Ok((#root::body::protobuf::decode(body)?,))),
-        quote_spanned!(method.ok.span()=> #root::body::protobuf::encode(value, out)),
-        quote_spanned!(method.ok.span()=> #root::body::protobuf::decode(body)),
+        quote_spanned!(request=> #root::body::protobuf::decode(body).map(|request| (request,))),
+        quote_spanned!(at(&method.ok)=> #root::body::protobuf::encode(value, out)),
+        quote_spanned!(at(&method.ok)=> #root::body::protobuf::decode(body)),
     ]
 }
 
 fn method_impl(service: &Service, method: &Method) -> TokenStream {
     let (root, Method { ok, err, .. }) = (&service.root, method);
-    let undeclared = quote!(Err(#root::body::CodecError::WireNotDeclared));
+    let undeclared = quote!(::core::result::Result::Err(#root::body::CodecError::WireNotDeclared));
     let absent = || [(); 4].map(|()| undeclared.clone());
     let native = if service.native { postcard_codec(service, method) } else { absent() };
     let hadoop = match service.engine {
@@ -203,18 +231,18 @@ fn method_impl(service: &Service, method: &Method) -> TokenStream {
         Some(Engine::Protobuf) => protobuf_codec(service, method),
         None => absent(),
     };
-    let [encode_args, decode_args, encode_ok, decode_ok] = [0, 1, 2, 3].map(|at| {
-        let (native, hadoop) = (&native[at], &hadoop[at]);
+    let [encode_args, decode_args, encode_ok, decode_ok] = [0, 1, 2, 3].map(|part| {
+        let (native, hadoop) = (&native[part], &hadoop[part]);
         quote!(match #root::wire::Wire::dialect(wire) { #root::wire::Dialect::Hadoop => #hadoop, _ => #native })
     });
     let [encode_err, decode_err] = match service.native {
         true => [quote!(encode(error, out)), quote!(Decoder::only(body))]
-            .map(|call| quote_spanned!(err.span()=> #root::body::#call)),
+            .map(|call| quote_spanned!(at(err)=> #root::body::#call)),
         false => [undeclared.clone(), undeclared.clone()],
     };
     let from_exception = match service.engine {
-        Some(_) => quote_spanned!(err.span()=> <#err as #root::Exception>::from_remote(exception)),
-        None => quote!(None),
+        Some(_) => quote_spanned!(at(err)=> <#err as #root::Exception>::from_remote(exception)),
+        None => quote!(::core::option::Option::None),
     };
     let (marker, info) = (service.marker(method), info(service, method));
     let args = method.args().map(|arg| with_lifetime(&arg.ty, parse_quote!('a)).0);

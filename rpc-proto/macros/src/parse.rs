@@ -8,7 +8,7 @@ use syn::parse::Parser;
 use syn::{
     Attribute, Error, Expr, ExprLit, FnArg, GenericArgument, Ident, ItemTrait, Lit, LitInt, LitStr, Pat,
     Path, PathArguments, PathSegment, Result, ReturnType, TraitItem, TraitItemFn, Type, TypeParamBound,
-    parse_quote,
+    TypeReference, parse_quote,
 };
 
 pub(crate) struct Service {
@@ -64,13 +64,24 @@ fn refuse<T>(at: impl ToTokens, message: &str) -> Result<T> {
     Err(Error::new_spanned(at, message))
 }
 
+fn name_in(literal: &LitStr) -> Result<String> {
+    if literal.value().is_empty() { refuse(literal, "a name cannot be empty") } else { Ok(literal.value()) }
+}
+
+fn is_generic(generics: &syn::Generics) -> bool {
+    !generics.params.is_empty() || generics.where_clause.is_some()
+}
+
 impl Service {
     pub(crate) fn parse(root: Path, options: TokenStream, item: TokenStream) -> Result<Self> {
         let item = match syn::parse2(item)? {
             syn::Item::Trait(item) => item,
             other => return refuse(other, "`#[service]` goes on a trait"),
         };
-        if !item.generics.params.is_empty() || !item.supertraits.is_empty() {
+        if let Some(keyword) = item.unsafety {
+            return refuse(keyword, "a service cannot be `unsafe`: any peer can call it");
+        }
+        if is_generic(&item.generics) || !item.supertraits.is_empty() {
             return refuse(&item.ident, "a service has no generic parameters and no supertraits");
         }
         let mut service = Self {
@@ -84,7 +95,16 @@ impl Service {
             java_messages: None,
             methods: Vec::new(),
         };
-        syn::meta::parser(|option| service.option(&option)).parse2(options)?;
+        let mut seen = Vec::new();
+        let parser = syn::meta::parser(|option| {
+            let name = option.path.to_token_stream().to_string();
+            if seen.contains(&name) {
+                return Err(option.error("this option is given twice"));
+            }
+            seen.push(name);
+            service.option(&option)
+        });
+        parser.parse2(options)?;
         for member in std::mem::take(&mut service.item.items) {
             let TraitItem::Fn(function) = member else { return refuse(member, "a service has only methods") };
             let method = Method::parse(function)?;
@@ -106,7 +126,7 @@ impl Service {
     }
 
     fn option(&mut self, option: &syn::meta::ParseNestedMeta<'_>) -> Result<()> {
-        let text = || Ok::<_, Error>(option.value()?.parse::<LitStr>()?.value());
+        let text = || name_in(&option.value()?.parse()?);
         match option.path.to_token_stream().to_string().as_str() {
             "name" => self.name = text()?,
             "java_interface" => self.java_interface = Some(text()?),
@@ -174,11 +194,11 @@ impl Method {
                 "leave out `async`: the attribute also writes an async version of this trait",
             );
         }
-        if !signature.generics.params.is_empty() {
-            return refuse(
-                &signature.generics,
-                "a method cannot be generic; leave lifetimes out, as in `&str`",
-            );
+        if let Some(keyword) = signature.unsafety {
+            return refuse(keyword, "a method cannot be `unsafe`: any peer can call it");
+        }
+        if is_generic(&signature.generics) {
+            return refuse(&ident, "a method cannot be generic; leave lifetimes out, as in `&str`");
         }
         if ident == "new" {
             return refuse(ident, "`new` is the proxy's constructor: choose another name");
@@ -210,6 +230,11 @@ impl Method {
 
     fn attribute(&mut self, attribute: &Attribute) -> Result<()> {
         match attribute.path().to_token_stream().to_string().as_str() {
+            "idempotent" | "at_most_once" | "one_way" | "deferred" | "high_priority"
+                if attribute.meta.require_path_only().is_err() =>
+            {
+                return refuse(attribute, "this marking takes no value: write it bare, or leave it out");
+            }
             "idempotent" | "at_most_once" if self.repeat != "Never" => {
                 return refuse(attribute, "choose one of `#[idempotent]` and `#[at_most_once]`");
             }
@@ -222,7 +247,7 @@ impl Method {
             "deferred" => self.kind = Kind::Deferred,
             "high_priority" => self.high_priority = true,
             "java_name" => match &attribute.meta.require_name_value()?.value {
-                Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => self.java_name = name.value(),
+                Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => self.java_name = name_in(name)?,
                 other => return refuse(other, "write `#[java_name = \"name\"]`"),
             },
             "cfg" => return refuse(attribute, "put `#[cfg]` on the whole service"),
@@ -265,7 +290,12 @@ impl Param {
         let Pat::Ident(pattern) = &*typed.pat else {
             return refuse(&typed.pat, "an argument needs a plain name, which is part of the method's shape");
         };
-        let is_context = match &*typed.ty {
+        if let Some(attribute) = typed.attrs.first() {
+            return refuse(attribute, "an argument takes no attributes");
+        }
+        let is_named = |ty, name| last_segment(ty).is_some_and(|it| it.ident == name);
+        let ty = ungrouped(&typed.ty);
+        let is_context = match ty {
             Type::ImplTrait(_) => return refuse(&typed.ty, "an argument needs a concrete type"),
             Type::Reference(reference) if reference.mutability.is_some() => {
                 return refuse(
@@ -273,19 +303,31 @@ impl Param {
                     "an argument cannot be `&mut`: the caller would not see the change",
                 );
             }
-            Type::Reference(reference) => {
-                last_segment(&reference.elem).is_some_and(|it| it.ident == "Context")
+            Type::Reference(TypeReference { lifetime: Some(lifetime), .. }) if lifetime.ident != "_" => {
+                return refuse(lifetime, "an argument borrows only for its call: leave the lifetime out");
             }
+            Type::Reference(reference) => match ungrouped(&reference.elem) {
+                Type::Slice(slice) if is_named(&slice.elem, "u8") => false,
+                lent if is_named(lent, "str") => false,
+                lent if is_named(lent, "Context") => true,
+                _ => {
+                    return refuse(ty, "only `&str` and `&[u8]` can borrow from a frame: take this by value");
+                }
+            },
             _ => false,
         };
-        Ok(Self { ident: pattern.ident.clone(), ty: (*typed.ty).clone(), is_context })
+        Ok(Self { ident: pattern.ident.clone(), ty: ty.clone(), is_context })
     }
 }
 
+/// A type that came through a `macro_rules!` parameter is wrapped in an invisible group.
+fn ungrouped(ty: &Type) -> &Type {
+    if let Type::Group(group) = ty { ungrouped(&group.elem) } else { ty }
+}
+
 pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
-    match ty {
+    match ungrouped(ty) {
         Type::Path(path) => path.path.segments.last(),
-        Type::Group(group) => last_segment(&group.elem),
         _ => None,
     }
 }
@@ -298,7 +340,7 @@ fn arguments_of(segment: &PathSegment) -> Vec<&GenericArgument> {
 }
 
 fn item_of_iterator(ty: &Type) -> Option<&Type> {
-    let Type::ImplTrait(opaque) = ty else { return None };
+    let Type::ImplTrait(opaque) = ungrouped(ty) else { return None };
     let TypeParamBound::Trait(bound) = opaque.bounds.first()? else { return None };
     match *arguments_of(bound.path.segments.last().filter(|segment| segment.ident == "Iterator")?) {
         [GenericArgument::AssocType(item)] => Some(&item.ty),

@@ -10,7 +10,10 @@ use crate::wire::Writer;
 #[inline]
 pub fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Writer<'_>) -> Result<(), CodecError> {
     let mut encoder = Encoder(postcard::Serializer { output: Sink(out) });
-    encoder.value(value).map_err(|_| CodecError::Invalid("the value's `Serialize` failed, or gave no length"))
+    encoder
+        .value(value)
+        .map_err(|_| CodecError::Invalid("the value's `Serialize` failed, or gave no length"))?;
+    out.fits()
 }
 
 struct Sink<'w, 'b>(&'w mut Writer<'b>);

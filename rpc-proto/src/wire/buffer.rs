@@ -6,6 +6,8 @@ use core::ops::DerefMut;
 
 use heapless::VecView;
 
+use crate::body::CodecError;
+
 /// Byte storage: a `heapless::Vec<u8, N>`, or a `Vec<u8>` with the `alloc` feature.
 pub trait Buffer: DerefMut<Target = [u8]> {
     /// A writer that appends to it.
@@ -102,6 +104,12 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn position(&self) -> usize {
         either!(&self.store, vec => vec.len())
+    }
+
+    /// Whether all that was appended found room.
+    #[inline]
+    pub fn fits(&self) -> Result<(), CodecError> {
+        if self.overflowed { Err(CodecError::Full) } else { Ok(()) }
     }
 
     /// How many more bytes fit.

@@ -56,6 +56,17 @@ impl Class {
     }
 }
 
+/// Whether two lists of parameters are the same to Java.
+pub const fn same_classes(mut ours: &[Class], mut theirs: &[Class]) -> bool {
+    while let ([a, our_rest @ ..], [b, their_rest @ ..]) = (ours, theirs) {
+        if a.hash() != b.hash() {
+            return false;
+        }
+        (ours, theirs) = (our_rest, their_rest);
+    }
+    ours.len() == theirs.len()
+}
+
 /// Continues Java's `String.hashCode`, which runs over UTF-16 units, through the UTF-8 in `text`.
 const fn hash(mut hash: i32, mut text: &[u8]) -> i32 {
     while let [first, ..] = *text {

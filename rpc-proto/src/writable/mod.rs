@@ -3,7 +3,7 @@
 //! Implement [`Writable`] for a class of your own, and declare an enum with [`java_enum!`](crate::java_enum).
 
 mod array;
-mod class;
+pub(crate) mod class;
 mod data;
 mod object;
 mod types;
