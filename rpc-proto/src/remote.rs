@@ -121,6 +121,7 @@ impl defmt::Format for RemoteError {
 impl From<Error> for RemoteError {
     fn from(error: Error) -> Self {
         match error {
+            Error::Application(error) if meaning_of(error.class()).1 == Outcome::NotRun => Self::new(error),
             Error::Application(error) => error,
             Error::Rpc(error) => error.into(),
         }

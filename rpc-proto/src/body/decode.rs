@@ -17,6 +17,8 @@ const METERED: bool = cfg!(feature = "alloc");
 pub struct Decoder<'de> {
     postcard: postcard::Deserializer<'de, Slice<'de>>,
     budget: usize,
+    /// The size of the place that the next value goes to. A larger value is behind a `Box`.
+    place: usize,
     depth: u8,
 }
 
@@ -25,7 +27,7 @@ impl<'de> Decoder<'de> {
     #[inline]
     pub fn new(body: &'de [u8]) -> Self {
         let budget = body.len().saturating_mul(BUDGET_PER_BYTE).saturating_add(BASE_BUDGET).min(MAX_DECODED);
-        Self { postcard: postcard::Deserializer::from_bytes(body), budget, depth: 0 }
+        Self { postcard: postcard::Deserializer::from_bytes(body), budget, place: 0, depth: 0 }
     }
 
     /// Reads a body that holds one value.
@@ -69,8 +71,15 @@ impl<'de> Decoder<'de> {
             if let Some(value) = found {
                 return Ok(value);
             }
+            self.place = size_of::<T>();
         }
         T::deserialize(self)
+    }
+
+    #[inline]
+    fn seeded<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        self.place = size_of::<S::Value>();
+        seed.deserialize(self)
     }
 
     #[inline]
@@ -83,6 +92,10 @@ impl<'de> Decoder<'de> {
         self.depth += u8::from(METERED);
         if METERED && self.depth > MAX_DEPTH {
             return Err(Error::SerdeDeCustom);
+        }
+        if METERED && size_of::<T>() > self.place {
+            self.place = size_of::<T>();
+            self.charge(self.place)?;
         }
         let value = read(self)?;
         self.depth -= u8::from(METERED);
@@ -127,11 +140,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.leaf::<bool>()? {
-            self.nested(|inner| visitor.visit_some(inner))
-        } else {
-            visitor.visit_none()
-        }
+        self.nested(|inner| if inner.leaf()? { visitor.visit_some(inner) } else { visitor.visit_none() })
     }
 
     fn deserialize_unit_struct<V: Visitor<'de>>(self, _: Name, visitor: V) -> Result<V::Value, Error> {
@@ -214,7 +223,7 @@ impl<'de, const CHARGED: bool> de::SeqAccess<'de> for Parts<'_, 'de, CHARGED> {
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.part(|decoder| seed.deserialize(decoder))
+        self.part(|decoder| decoder.seeded(seed))
     }
 
     #[inline]
@@ -231,12 +240,12 @@ impl<'de> de::MapAccess<'de> for Parts<'_, 'de, true> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.part(|decoder| seed.deserialize(decoder))
+        self.part(|decoder| decoder.seeded(seed))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         self.decoder.charge(size_of::<S::Value>())?;
-        seed.deserialize(&mut *self.decoder)
+        self.decoder.seeded(seed)
     }
 
     fn next_entry<K: Deserialize<'de>, V: Deserialize<'de>>(&mut self) -> Result<Option<(K, V)>, Error> {
@@ -262,7 +271,7 @@ impl<'de> de::VariantAccess<'de> for &mut Decoder<'de> {
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(self)
+        self.seeded(seed)
     }
 
     fn newtype_variant<T: Deserialize<'de>>(self) -> Result<T, Error> {

@@ -4,7 +4,7 @@ use prost::Message;
 
 use super::{CodecError, MAX_DECODED};
 use crate::wire::Writer;
-use crate::wire::fields::{Cursor, Fields, Value};
+use crate::wire::fields::Cursor;
 
 /// prost cannot be metered, so each string or message in a body is taken to build this much.
 const ASSUMED_COST: usize = 128;
@@ -22,7 +22,7 @@ pub fn encode(message: &impl Message, out: &mut Writer<'_>) -> Result<(), CodecE
         }
         None => out.put(&message.encode_to_vec()),
     }
-    Ok(())
+    out.fits()
 }
 
 /// Reads a message, and refuses one that lacks a required field of its own.
@@ -55,17 +55,44 @@ pub fn decode<T: Message + Default>(body: &[u8]) -> Result<T, CodecError> {
 }
 
 fn has_fields_of(required: &[u8], bytes: &[u8]) -> bool {
-    // A field that this reader cannot skip (a group) hides those after it; prost has accepted them.
-    Fields::new(required)
-        .flatten()
-        .all(|(wanted, _)| Fields::new(bytes).any(|field| field.is_none_or(|f| f.0 == wanted)))
+    let numbers = |bytes| fields(bytes).filter(|field| !field.in_group).map(|field| field.number);
+    numbers(required).all(|wanted| numbers(bytes).any(|number| number == wanted))
 }
 
 /// How many strings and messages `bytes` seems to hold, at any depth.
 fn count_parts(bytes: &[u8], depth: u8) -> usize {
-    let inside = |field| match field {
-        (_, Value::Bytes(inner)) if depth < MAX_DEPTH => 1 + count_parts(inner, depth + 1),
-        _ => 0,
-    };
-    Fields::new(bytes).map(|field| field.map(inside)).sum::<Option<usize>>().unwrap_or(0)
+    let inside = |part| if depth < MAX_DEPTH { count_parts(part, depth + 1) } else { 0 };
+    fields(bytes).filter_map(|field| field.part).map(|part| 1 + inside(part)).sum()
+}
+
+struct Field<'a> {
+    number: u64,
+    in_group: bool,
+    /// The content of a string or a message. A group has none: its fields follow it.
+    part: Option<&'a [u8]>,
+}
+
+/// A message's fields, as far as prost would read: through groups, and up to the first malformed one.
+fn fields(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
+    let (mut cursor, mut groups) = (Cursor(bytes), 0usize);
+    core::iter::from_fn(move || {
+        let (key, in_group) = (cursor.varint()?, groups > 0);
+        let part = match key & 7 {
+            _ if key >> 3 == 0 => return None,
+            0 => cursor.varint().map(|_| None)?,
+            1 => cursor.take(8).map(|_| None)?,
+            2 => Some(cursor.delimited()?),
+            3 => {
+                groups += 1;
+                Some(&[][..])
+            }
+            4 => {
+                groups = groups.checked_sub(1)?;
+                None
+            }
+            5 => cursor.take(4).map(|_| None)?,
+            _ => return None,
+        };
+        Some(Field { number: key >> 3, in_group, part })
+    })
 }

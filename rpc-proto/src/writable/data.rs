@@ -146,7 +146,7 @@ impl<'a> DataInput<'a> {
     pub fn string(&mut self) -> Result<&'a str, CodecError> {
         let bytes = self.name()?;
         let len = match bytes.contains(&0xed) || bytes.contains(&0xc0) {
-            true if self.probing => 0,
+            true if self.probing => str::from_utf8(bytes).map_or(0, str::len),
             true => join_surrogates(bytes)?,
             false => bytes.len(),
         };

@@ -233,15 +233,16 @@ strings! {
 
 impl<T: Object> Object for Option<T> {
     const CLASS: Class = T::CLASS;
+    const WIDTH: usize = T::WIDTH;
 
     fn write_value(&self, out: &mut DataOutput<'_, '_>) -> Result<(), CodecError> {
-        self.as_ref().map_or(Ok(()), |value| value.write_value(out))
+        self.as_ref().ok_or(CodecError::Invalid("only a Java object can be null"))?.write_value(out)
     }
 
     fn write_object(&self, out: &mut DataOutput<'_, '_>) -> Result<(), CodecError> {
         match self {
             Some(value) => value.write_object(out),
-            None if T::WIDTH > 0 => Err(CodecError::Invalid("a Java primitive cannot be null")),
+            None if T::WIDTH > 0 => self.write_value(out),
             None => out.null(T::CLASS),
         }
     }

@@ -18,11 +18,16 @@ const ILLEGAL_ARGUMENT: &str = "org.apache.hadoop.HadoopIllegalArgumentException
 const OUTCOME_UNKNOWN: &str = "trunkline.OutcomeUnknownException";
 /// How the Writable engine starts the message for an unknown method; its class is a plain IOException.
 const NO_SUCH_WRITABLE_METHOD: &str = "java.lang.NoSuchMethodException: ";
+/// And that for an unknown protocol, whose class and code other refusals share.
+const NO_SUCH_WRITABLE_PROTOCOL: &str = "Unknown protocol: ";
 
 /// Writes the class, message and code of a response header.
 pub(super) fn write(failure: &Failure<'_>, engine: Option<Engine>, fatal: bool, out: &mut Writer<'_>) {
     let writable = engine == Some(Engine::Writable);
+    // Whatever its cause, a call that may have run must not get a class that invites another try.
+    let unknown = !fatal && failure.outcome == Outcome::Unknown;
     let (class, code) = match failure.kind {
+        _ if unknown => (OUTCOME_UNKNOWN, 1),
         Kind::Protocol => (RPC_SERVER, 13),
         Kind::BadRequest if fatal => (RPC_SERVER, 12),
         Kind::WrongPeer => (VERSION_MISMATCH, 14),
@@ -30,7 +35,6 @@ pub(super) fn write(failure: &Failure<'_>, engine: Option<Engine>, fatal: bool, 
         Kind::Denied => (AUTHORIZATION, 15),
         Kind::Busy => (RETRIABLE, 4),
         _ if fatal => (RPC_SERVER, 10),
-        _ if failure.outcome == Outcome::Unknown => (OUTCOME_UNKNOWN, 1),
         Kind::UnknownProtocol if writable => (RPC_SERVER, 4),
         Kind::UnknownProtocol => (NO_SUCH_PROTOCOL, 3),
         Kind::VersionMismatch => (VERSION_MISMATCH, 6),
@@ -45,13 +49,15 @@ pub(super) fn write(failure: &Failure<'_>, engine: Option<Engine>, fatal: bool, 
         _ if failure.outcome == Outcome::NotRun => (RPC_SERVER, 4),
         _ => (IO_EXCEPTION, 1),
     };
-    out.bytes_field(4, if failure.class.is_empty() { class } else { failure.class });
+    out.bytes_field(4, if unknown || failure.class.is_empty() { class } else { failure.class });
     out.message_field(5, |out| {
-        if writable
-            && failure.kind == Kind::UnknownMethod
-            && !failure.message.starts_with(NO_SUCH_WRITABLE_METHOD)
-        {
-            out.put(NO_SUCH_WRITABLE_METHOD.as_bytes());
+        let opening = match failure.kind {
+            Kind::UnknownMethod if writable => NO_SUCH_WRITABLE_METHOD,
+            Kind::UnknownProtocol if writable => NO_SUCH_WRITABLE_PROTOCOL,
+            _ => "",
+        };
+        if !failure.message.starts_with(opening) {
+            out.put(opening.as_bytes());
         }
         out.put(failure.message.as_bytes());
     });
@@ -65,7 +71,9 @@ pub(super) fn read_error<'a>(class: &'a str, message: &'a str, code: u64) -> Fai
         (3, _) => not_run(Kind::UnknownProtocol),
         (6, _) => not_run(Kind::VersionMismatch),
         (4, RETRIABLE) => not_run(Kind::Busy),
-        (4, RPC_SERVER) if message.starts_with("Unknown protocol") => not_run(Kind::UnknownProtocol),
+        (4, RPC_SERVER) if message.starts_with(NO_SUCH_WRITABLE_PROTOCOL) => not_run(Kind::UnknownProtocol),
+        // The RPC layer's own error, which does not say whether the handler was reached.
+        (4, RPC_SERVER) => (Kind::Other, Outcome::Unknown),
         (4, ILLEGAL_ARGUMENT) => not_run(Kind::BadRequest),
         (5, _) => (Kind::BadReply, Outcome::Failed),
         (15, AUTHORIZATION) => not_run(Kind::Denied),

@@ -8,10 +8,10 @@ pub use opening::{AUTH_SASL, Opening, SASL_SUCCESS, write_sasl_request, write_sa
 use super::fields::{Cursor, Fields, Value, unzigzag, zigzag};
 use super::metadata::RETRY;
 use super::{CallHeader, Failure, Hello, Metadata, ReplyTo, Request, Response, Target, Writer};
-use crate::ErrorKind;
 use crate::body::CodecError;
 use crate::method::Engine;
 use crate::writable::write_string;
+use crate::{ErrorKind, Outcome};
 
 /// What a client with no credentials opens with: the magic, the version, a service class, and no SASL.
 pub const PREAMBLE: [u8; 7] = *b"hrpc\x09\0\0";
@@ -269,7 +269,9 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
     let no_call = ReplyTo { id: (NO_CALL as u32).into(), retry: NO_RETRY, ..ReplyTo::default() };
     let (to, status, failure, state_id) = match *response {
         Response::Reply { to, state_id, ended: Ok(()) } => (to, Status::Success, None, state_id),
-        Response::Reply { to, ended: Err(failure), .. } if failure.kind == ErrorKind::Protocol => {
+        Response::Reply { to, ended: Err(failure), .. }
+            if failure.kind == ErrorKind::Protocol && failure.outcome == Outcome::NotRun =>
+        {
             (ReplyTo { client: None, ..to }, Status::Fatal, Some(failure), None)
         }
         Response::Reply { to, state_id, ended: Err(failure) } => (to, Status::Error, Some(failure), state_id),
