@@ -20,6 +20,7 @@
 //! # Ok::<(), rpc_proto::body::CodecError>(())
 //! ```
 #![no_std]
+#![allow(clippy::result_large_err, reason = "with no allocator an error holds its text in place")]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;

@@ -52,7 +52,7 @@ impl Flavor<'_> {
         let described = self.described();
         quote! {
             #(#attrs)*
-            #[allow(dead_code, clippy::too_many_arguments)]
+            #[allow(dead_code, clippy::too_many_arguments, clippy::result_large_err)]
             #visibility trait #name #supertraits { #(#declarations)* }
 
             #[doc = #doc]

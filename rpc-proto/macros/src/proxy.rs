@@ -26,6 +26,7 @@ pub(crate) fn expand(service: &Service) -> TokenStream {
         let methods = service.methods.iter().map(|method| stub(service, method, mode));
         quote! {
             #[allow(dead_code, clippy::too_many_arguments, clippy::wrong_self_convention, clippy::should_implement_trait)]
+            #[allow(clippy::result_large_err)]
             impl<TrunklineClient: #root::proxy::#caller> #name<TrunklineClient, #root::proxy::#marker> { #(#methods)* }
         }
     });
