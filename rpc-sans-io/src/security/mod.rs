@@ -4,5 +4,9 @@
 //! connection. The machines above a layer see an ordinary connection with no security.
 
 mod layer;
+#[cfg(feature = "sasl")]
+pub mod sasl;
+#[cfg(feature = "tls")]
+pub mod tls;
 
 pub use layer::{Acceptor, Connector, Identity, Layer, Level, Peer, Progress};

@@ -37,6 +37,11 @@ impl Opening {
             out.put(HTTP_ANSWER);
             return Err(wrong("the client sent an HTTP request"));
         }
+        if let [0x16, 3, ..] = magic {
+            let failure = wrong("the client opened with TLS, which this server does not use");
+            write_fatal(failure, out);
+            return Err(failure);
+        }
         if magic != PREAMBLE[..4] || version != VERSION {
             let version = version as i8;
             let _ =

@@ -1,0 +1,257 @@
+//! The client's settings, and its half of the negotiation.
+
+use std::boxed::Box;
+use std::string::String;
+use std::vec::Vec;
+use std::{format, io};
+
+use rpc_proto::wire::hadoop::{AUTH_SASL, PREAMBLE};
+use rpc_proto::wire::{Dialect, Framer, Hadoop, Inbox, PREAMBLE_LEN};
+use rpc_proto::{ErrorKind, Outcome, RemoteError, RpcError};
+
+use super::channel::{Channel, fill};
+#[cfg(feature = "kerberos")]
+use super::kerberos::{self, Principal};
+use super::mechanism::{Initiated, Initiator, Method};
+use super::message::{Message, Offer, Side, State};
+use super::{MAX_WRAPPED_FRAME, Protection, Token, TokenFile, digest, list, refused};
+use crate::security::{Connector, Identity, Layer, Level, Peer, Progress};
+
+const SIMPLE: Method = ("SIMPLE", "");
+
+/// A client's credentials for Hadoop's wire.
+///
+/// With both a token and Kerberos it uses the one that the server lists first, as Java does. If the server
+/// refuses that one, the call fails and the other is not tried.
+#[derive(Clone, Debug)]
+pub struct ClientSasl {
+    protection: Protection,
+    token: Option<Token>,
+    token_file: Option<TokenFile>,
+    #[cfg(feature = "kerberos")]
+    server_principal: Option<Principal>,
+    simple_fallback: bool,
+    wrapped_limit: u32,
+    pub(super) nonce: digest::Nonce,
+}
+
+impl ClientSasl {
+    /// Settings with no credential yet. The client uses `protection`, or the next stronger level that the
+    /// server offers, and never a weaker one.
+    pub fn new(protection: Protection) -> Self {
+        Self {
+            protection,
+            token: None,
+            token_file: None,
+            #[cfg(feature = "kerberos")]
+            server_principal: None,
+            simple_fallback: false,
+            wrapped_limit: MAX_WRAPPED_FRAME,
+            nonce: digest::random_nonce,
+        }
+    }
+
+    /// Settings with the tokens that `HADOOP_TOKEN_FILE_LOCATION` names, as a YARN container needs.
+    pub fn from_environment(protection: Protection) -> io::Result<Self> {
+        Ok(Self::new(protection).token_file(TokenFile::from_environment()?))
+    }
+
+    /// Shows `token` to every server, whatever its service.
+    pub fn token(self, token: Token) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// Shows each server the token in `file` whose service is its `host:port` or `address:port`.
+    pub fn token_file(self, file: TokenFile) -> Self {
+        Self { token_file: Some(file), ..self }
+    }
+
+    /// Uses the ticket cache that `kinit` fills, with servers that run as `server_principal`, such as
+    /// `nn/_HOST@EXAMPLE.COM`. `_HOST` stands for the host that the client connects to, and the realm may be left out.
+    #[cfg(feature = "kerberos")]
+    pub fn kerberos(self, server_principal: &str) -> io::Result<Self> {
+        Ok(Self { server_principal: Some(Principal::parse(server_principal)?), ..self })
+    }
+
+    /// Goes on with no authentication and no protection if the server takes none of the credentials' methods.
+    /// Anyone on the path can then pose as such a server. Java's name for this is
+    /// `ipc.client.fallback-to-simple-auth-allowed`.
+    pub fn allow_simple_fallback(self) -> Self {
+        Self { simple_fallback: true, ..self }
+    }
+
+    /// Sets the longest wrapped frame that a server may send. The default is [`MAX_WRAPPED_FRAME`].
+    pub fn max_wrapped_frame(self, bytes: u32) -> Self {
+        Self { wrapped_limit: bytes, ..self }
+    }
+
+    /// The token for `server`, or why there is none.
+    fn token_for(&self, server: &Peer<'_>) -> Result<Token, String> {
+        match (&self.token, &self.token_file) {
+            (Some(token), _) => Ok(token.clone()),
+            (None, Some(file)) => file.select(server).cloned(),
+            (None, None) => Err("it has no token".into()),
+        }
+    }
+}
+
+impl Connector for ClientSasl {
+    fn level(&self) -> Level {
+        Level::Sasl
+    }
+
+    fn connect(&self, wire: Dialect, server: &Peer<'_>) -> Result<Box<dyn Layer>, RpcError> {
+        if wire != Dialect::Hadoop {
+            return Err(refused("SASL needs Hadoop's wire: on the native one, use TLS and a bearer token"));
+        }
+        Ok(Box::new(ClientLayer {
+            channel: Channel::new(Side::Client, self.wrapped_limit),
+            protection: self.protection,
+            token: self.token_for(server),
+            #[cfg(feature = "kerberos")]
+            server_principal: self.server_principal.as_ref().map(|principal| principal.on(server.host)),
+            simple_fallback: self.simple_fallback,
+            nonce: self.nonce,
+            started: false,
+            opening: Vec::new(),
+            mechanism: None,
+            to_skip: PREAMBLE_LEN,
+        }))
+    }
+}
+
+struct ClientLayer {
+    channel: Channel,
+    protection: Protection,
+    token: Result<Token, String>,
+    #[cfg(feature = "kerberos")]
+    server_principal: Option<Principal>,
+    simple_fallback: bool,
+    nonce: digest::Nonce,
+    started: bool,
+    /// The server's first four bytes.
+    opening: Vec<u8>,
+    mechanism: Option<Box<dyn Initiator>>,
+    /// What is left of the machine's own preamble, which ours has replaced.
+    to_skip: usize,
+}
+
+impl ClientLayer {
+    fn handshake(&mut self, input: &mut &[u8], output: &mut Vec<u8>) -> Result<(), RpcError> {
+        if !core::mem::replace(&mut self.started, true) {
+            output.extend(PREAMBLE[..PREAMBLE_LEN - 1].iter().chain([&AUTH_SASL]));
+            Side::Client.write(State::Negotiate, None, &[], output)?;
+        }
+        if self.opening.len() < 4 && fill(&mut self.opening, 4, &mut { *input }) {
+            let framer = Framer { wire: Hadoop, limit: 0, tag: 0 };
+            framer.read_server_preamble(&mut Inbox::new(self.opening.clone()).input())?;
+        }
+        while !self.channel.is_open() {
+            let Some(frame) = self.channel.next_frame(input)? else { break };
+            self.step(&Side::Client.read(&frame[4..]).map_err(verdict)?, output)?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, message: &Message<'_>, output: &mut Vec<u8>) -> Result<(), RpcError> {
+        match (message.state, self.mechanism.take()) {
+            (State::Negotiate, None) => self.negotiate(message, output)?,
+            (State::Success, None) if self.simple_fallback => self.channel.open(None),
+            (State::Success, None) => return Err(self.no_method("SIMPLE", true)),
+            (State::Challenge, Some(mut mechanism)) => {
+                Side::Client.write(
+                    State::Response,
+                    Some(&mechanism.challenge(message.token)?),
+                    &[],
+                    output,
+                )?;
+                self.mechanism = Some(mechanism);
+            }
+            (State::Success, Some(mechanism)) => self.channel.open(Some(mechanism.finish(message.token)?)),
+            _ => return Err(message.out_of_turn()),
+        }
+        Ok(())
+    }
+
+    fn negotiate(&mut self, message: &Message<'_>, output: &mut Vec<u8>) -> Result<(), RpcError> {
+        for offer in message.offers() {
+            if let Some((token, mechanism)) = self.initiate(&offer)? {
+                self.mechanism = Some(mechanism);
+                let offer = Offer { challenge: None, ..offer };
+                return Side::Client.write(State::Initiate, Some(&token), &[offer], output);
+            }
+        }
+        match message.offers().find(|offer| offer.is(SIMPLE)) {
+            Some(simple) if self.simple_fallback => {
+                self.channel.open(None);
+                Side::Client.write(State::Initiate, None, &[simple], output)
+            }
+            simple => {
+                Err(self.no_method(&list(message.offers().map(|offer| offer.method)), simple.is_some()))
+            }
+        }
+    }
+
+    /// Starts on `offer`, if the client has a credential for it.
+    fn initiate(&self, offer: &Offer<'_>) -> Result<Option<Initiated>, RpcError> {
+        #[cfg(feature = "kerberos")]
+        if let (true, Some(server)) = (offer.is(kerberos::METHOD), &self.server_principal) {
+            return kerberos::initiate(offer, server, self.protection).map(Some);
+        }
+        let token = self.token.as_ref().ok().filter(|_| offer.is(digest::METHOD));
+        token.map(|token| digest::initiate(offer, token, self.protection, &(self.nonce)()?)).transpose()
+    }
+
+    fn no_method(&self, offered: &str, simple: bool) -> RpcError {
+        let mut cause = format!("the server offers {offered}, and the client has no credential for that");
+        if let (true, Err(why)) = (offered.contains(digest::METHOD.0), &self.token) {
+            cause += &format!(": {why}");
+        }
+        if offered.contains("KERBEROS") {
+            cause += "; Kerberos needs `ClientSasl::kerberos`";
+        }
+        if simple {
+            cause += "; to go on without authentication, call `ClientSasl::allow_simple_fallback`";
+        }
+        refused(cause)
+    }
+}
+
+impl Layer for ClientLayer {
+    fn receive(
+        &mut self,
+        mut input: &[u8],
+        plain: &mut Vec<u8>,
+        output: &mut Vec<u8>,
+    ) -> Result<(), RpcError> {
+        self.handshake(&mut input, output).map_err(|error| error.with_outcome(Outcome::NotRun))?;
+        self.channel.receive(input, plain)
+    }
+
+    fn send(&mut self, plain: &[u8], output: &mut Vec<u8>) -> Result<(), RpcError> {
+        let skipped = self.to_skip.min(plain.len());
+        self.to_skip -= skipped;
+        self.channel.send(&plain[skipped..], output)
+    }
+
+    fn progress(&self) -> Progress {
+        match self.channel.progress() {
+            Progress::Transparent if self.to_skip > 0 => Progress::Transforming,
+            progress => progress,
+        }
+    }
+
+    fn identity(&self) -> Option<&Identity> {
+        self.channel.identity.as_ref()
+    }
+}
+
+/// A NameNode that is on standby or starting cannot check tokens, and says so with the code of a refusal.
+fn verdict(error: RpcError) -> RpcError {
+    let kind = match error.detail().class() {
+        class if class == RemoteError::standby("").class() => ErrorKind::Standby,
+        class if class == RemoteError::retriable("").class() => ErrorKind::Retriable,
+        _ => return error,
+    };
+    RpcError::new(kind, Outcome::NotRun).with_detail(error.detail().clone())
+}

@@ -1,0 +1,263 @@
+//! KERBEROS: the GSSAPI mechanism of RFC 4752, on the system's library.
+//!
+//! That library reads the ticket cache, the keytab and the clock, and a client's first token may wait for the KDC.
+
+use core::fmt;
+use std::boxed::Box;
+use std::string::{String, ToString};
+use std::vec::Vec;
+use std::{format, io};
+
+use libgssapi::context::{ClientCtx, CtxFlags, SecurityContext, ServerCtx};
+use libgssapi::credential::{Cred, CredUsage};
+use libgssapi::error::{Error, MajorFlags};
+use libgssapi::name::Name;
+use libgssapi::oid::{GSS_MECH_KRB5, GSS_NT_KRB5_PRINCIPAL, OidSet};
+use rpc_proto::{Escaped, Proof, RpcError};
+
+use super::mechanism::{Agreement, Initiated, Initiator, MAX_TOKEN, Method, Responder, Step, Wrapper};
+use super::message::Offer;
+use super::{Protection, broken, invalid, refused, sasl_failure};
+use crate::security::Identity;
+
+pub(super) const METHOD: Method = ("KERBEROS", "GSSAPI");
+const HOST: &str = "_HOST";
+
+/// A server's name: `service/host`, with or without `@REALM`.
+#[derive(Clone, Debug)]
+pub(super) struct Principal {
+    service: String,
+    host: String,
+    realm: Option<String>,
+}
+
+impl Principal {
+    pub(super) fn parse(text: &str) -> io::Result<Self> {
+        let text = text.trim();
+        let (name, realm) = text.split_once('@').map_or((text, None), |(name, realm)| (name, Some(realm)));
+        match name.split_once('/') {
+            Some((service, host)) if !service.is_empty() && !host.is_empty() && realm != Some("") => {
+                Ok(Self { service: service.into(), host: host.into(), realm: realm.map(Into::into) })
+            }
+            _ => Err(invalid(format_args!(
+                "\"{}\" is not a server's Kerberos principal, which is service/host or service/host@REALM",
+                Escaped(text)
+            ))),
+        }
+    }
+
+    /// With `_HOST` replaced. DNS is not asked for another name, since its answer could be forged.
+    pub(super) fn on(&self, host: &str) -> Self {
+        let host =
+            if self.host == HOST { host.trim_end_matches('.').to_lowercase() } else { self.host.clone() };
+        Self { host, ..self.clone() }
+    }
+
+    fn name(&self) -> Result<Name, Error> {
+        Name::new(self.to_string().as_bytes(), Some(GSS_NT_KRB5_PRINCIPAL))
+    }
+}
+
+impl fmt::Display for Principal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.service, self.host)?;
+        self.realm.iter().try_for_each(|realm| write!(f, "@{realm}"))
+    }
+}
+
+/// Makes the first token, for the server that the client expects and not the one that `offer` names.
+pub(super) fn initiate(
+    offer: &Offer<'_>,
+    server: &Principal,
+    least: Protection,
+) -> Result<Initiated, RpcError> {
+    let (service, host) = (offer.protocol.unwrap_or_default(), offer.server_id.unwrap_or_default());
+    if service != server.service || host != server.host {
+        return Err(refused(format_args!(
+            "the server's Kerberos principal is {service}/{host}, and `ClientSasl::kerberos` expects {server}"
+        )));
+    }
+    let flags =
+        CtxFlags::GSS_C_MUTUAL_FLAG | CtxFlags::GSS_C_INTEG_FLAG | CtxFlags::GSS_C_CONF_FLAG | ORDERED;
+    let mut context = ClientCtx::new(None, server.name().map_err(failed)?, flags, Some(GSS_MECH_KRB5));
+    let token = context
+        .step(None, None)
+        .map_err(|error| refused(format_args!("no Kerberos ticket for {server} (see `kinit`): {error}")))?;
+    Ok((token.as_deref().unwrap_or_default().into(), Box::new(Client { context, least, chosen: None })))
+}
+
+const ORDERED: CtxFlags = CtxFlags::GSS_C_REPLAY_FLAG.union(CtxFlags::GSS_C_SEQUENCE_FLAG);
+
+struct Client {
+    context: ClientCtx,
+    least: Protection,
+    /// The protection, and the server's buffer.
+    chosen: Option<(Protection, usize)>,
+}
+
+impl Initiator for Client {
+    fn challenge(&mut self, token: &[u8]) -> Result<Vec<u8>, RpcError> {
+        if !self.context.is_complete() {
+            return Ok(self
+                .context
+                .step(Some(token), None)
+                .map_err(failed)?
+                .as_deref()
+                .unwrap_or_default()
+                .into());
+        }
+        let offer = Layers::read(&mut self.context, token)?;
+        let protection = self.least.choose(|level| offer.bits & bit(level) != 0)?;
+        self.chosen = Some((protection, offer.buffer));
+        Layers::write(&mut self.context, bit(protection))
+    }
+
+    fn finish(self: Box<Self>, _: &[u8]) -> Result<Agreement, RpcError> {
+        let (protection, buffer) =
+            self.chosen.ok_or_else(|| sasl_failure("the server did not prove who it is"))?;
+        agree(self.context, protection, buffer)
+    }
+}
+
+/// A server's principal and its key.
+#[derive(Clone)]
+pub(super) struct ServerKey {
+    principal: Principal,
+    credential: Cred,
+}
+
+impl ServerKey {
+    pub(super) fn load(principal: &str) -> io::Result<Self> {
+        let principal = Principal::parse(principal)?;
+        if principal.host == HOST {
+            return Err(invalid("a server's own Kerberos principal must name its host, in place of _HOST"));
+        }
+        let acquire = || {
+            let mechanisms = OidSet::singleton(GSS_MECH_KRB5)?;
+            Cred::acquire(Some(&principal.name()?), None, CredUsage::Accept, Some(&mechanisms))
+        };
+        let credential = acquire().map_err(|error| {
+            invalid(format!("no Kerberos key for {principal} (see KRB5_KTNAME): {error}"))
+        })?;
+        Ok(Self { principal, credential })
+    }
+
+    pub(super) fn offer(&self) -> Offer<'_> {
+        let ((method, mechanism), Principal { service, host, .. }) = (METHOD, &self.principal);
+        Offer { method, mechanism, protocol: Some(service), server_id: Some(host), challenge: None }
+    }
+
+    pub(super) fn responder(&self, least: Protection) -> Box<dyn Responder> {
+        Box::new(Server { context: ServerCtx::new(Some(self.credential.clone())), least, offered: false })
+    }
+}
+
+struct Server {
+    context: ServerCtx,
+    least: Protection,
+    offered: bool,
+}
+
+impl Responder for Server {
+    fn respond(mut self: Box<Self>, token: &[u8]) -> Result<Step, RpcError> {
+        if !self.context.is_complete()
+            && let Some(answer) = self.context.step(token, None).map_err(failed)?
+        {
+            return Ok(Step::Challenge(answer.to_vec(), self));
+        }
+        if !core::mem::replace(&mut self.offered, true) {
+            let offer = Layers::write(&mut self.context, self.least.and_stronger().map(bit).sum())?;
+            return Ok(Step::Challenge(offer, self));
+        }
+        let choice = Layers::read(&mut self.context, token)?;
+        let protection =
+            self.least.admit(Protection::ALL.into_iter().find(|&level| bit(level) == choice.bits))?;
+        let agreement = agree(self.context, protection, choice.buffer)?;
+        if !choice.acts_as.is_empty() && choice.acts_as != agreement.identity.name.as_bytes() {
+            return Err(sasl_failure("the client's authorization id is not its principal"));
+        }
+        Ok(Step::Success(None, agreement))
+    }
+}
+
+/// The server's offer of protections, or the client's choice of one.
+struct Layers {
+    bits: u8,
+    buffer: usize,
+    acts_as: Vec<u8>,
+}
+
+impl Layers {
+    fn read(context: &mut impl SecurityContext, token: &[u8]) -> Result<Self, RpcError> {
+        match *context.unwrap(token).map_err(failed)? {
+            [bits, a, b, c, ref acts_as @ ..] => {
+                Ok(Self { bits, buffer: u32::from_be_bytes([0, a, b, c]) as usize, acts_as: acts_as.into() })
+            }
+            _ => Err(sasl_failure("malformed GSSAPI protection message")),
+        }
+    }
+
+    fn write(context: &mut impl SecurityContext, bits: u8) -> Result<Vec<u8>, RpcError> {
+        let buffer = if bits == bit(Protection::Authentication) { 0 } else { MAX_TOKEN as u32 };
+        let [_, a, b, c] = buffer.to_be_bytes();
+        Ok(context.wrap(false, &[bits, a, b, c]).map_err(failed)?.to_vec())
+    }
+}
+
+fn bit(protection: Protection) -> u8 {
+    1 << protection as u8
+}
+
+fn agree(
+    context: impl SecurityContext + Send + 'static,
+    protection: Protection,
+    peer_buffer: usize,
+) -> Result<Agreement, RpcError> {
+    let flags = context.flags().map_err(failed)?;
+    if flags.contains(CtxFlags::GSS_C_ANON_FLAG) {
+        return Err(sasl_failure("an anonymous Kerberos ticket proves nobody"));
+    }
+    if protection > Protection::Authentication && !flags.intersects(ORDERED) {
+        return Err(sasl_failure("the Kerberos context cannot detect replayed frames"));
+    }
+    let name = context.source_name().and_then(|name| name.display_name()).map_err(failed)?;
+    let name = str::from_utf8(&name).map_err(|_| sasl_failure("the client's principal is not UTF-8"))?;
+    let identity = Identity { name: name.into(), real_user: None, proof: Proof::Kerberos };
+    Agreement::new(
+        identity,
+        protection,
+        peer_buffer,
+        Seal { context, encrypt: protection == Protection::Privacy },
+    )
+}
+
+struct Seal<C> {
+    context: C,
+    encrypt: bool,
+}
+
+impl<C: SecurityContext + Send> Wrapper for Seal<C> {
+    fn wrap(&mut self, plain: &[u8]) -> Result<Vec<u8>, RpcError> {
+        let token = self.context.wrap(self.encrypt, plain);
+        Ok(token.map_err(|error| broken(format_args!("Kerberos cannot wrap a frame: {error}")))?.to_vec())
+    }
+
+    fn unwrap(&mut self, token: &[u8], plain: &mut Vec<u8>) -> Result<(), RpcError> {
+        const OUT_OF_SEQUENCE: MajorFlags = MajorFlags::GSS_S_DUPLICATE_TOKEN
+            .union(MajorFlags::GSS_S_OLD_TOKEN)
+            .union(MajorFlags::GSS_S_UNSEQ_TOKEN)
+            .union(MajorFlags::GSS_S_GAP_TOKEN);
+        plain.extend_from_slice(&self.context.unwrap(token).map_err(|error| {
+            if error.major.intersects(OUT_OF_SEQUENCE) {
+                broken("a wrapped frame is out of sequence: it was replayed, or another was lost")
+            } else {
+                broken(format_args!("a wrapped frame fails its integrity check: it was altered: {error}"))
+            }
+        })?);
+        Ok(())
+    }
+}
+
+fn failed(error: Error) -> RpcError {
+    sasl_failure(format_args!("Kerberos: {error}"))
+}

@@ -1,0 +1,164 @@
+//! One connection's TLS, on either side.
+
+use std::io::{BufRead, Write};
+use std::string::{String, ToString};
+use std::vec::Vec;
+use std::{fmt, format};
+
+use rpc_proto::wire::{Buffer, Failure, Framer, Hadoop, MAX_FRAME, Response};
+use rpc_proto::{ErrorKind, Outcome, Proof, RpcError};
+use rustls::{AlertDescription as Alert, CertificateError, Connection, Error};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+use x509_cert::ext::pkix::SubjectAltName;
+use x509_cert::ext::pkix::name::GeneralName;
+
+use super::refused;
+use crate::security::{Identity, Layer, Progress};
+
+/// The most that a record holds. Sealing one at a time keeps it in the cache until it is copied out.
+const RECORD: usize = 16 << 10;
+/// The most that a record adds to what it holds.
+const RECORD_OVERHEAD: usize = 29;
+const ALERT: u8 = 0x15;
+const HANDSHAKE: u8 = 0x16;
+const UNEXPECTED_MESSAGE: [u8; 7] = [ALERT, 3, 3, 0, 2, 2, 10];
+
+pub(super) struct Session {
+    connection: Connection,
+    identity: Option<Identity>,
+    /// Whether the peer has sent a byte.
+    heard: bool,
+    /// Whether the peer has sent data, which shows that it accepted the handshake.
+    accepted: bool,
+}
+
+impl Session {
+    pub(super) fn new(connection: Connection) -> Self {
+        Self { connection, identity: None, heard: false, accepted: false }
+    }
+
+    /// Tells a peer without TLS from one with a fault, and answers a plain client in a form that it reads.
+    fn check_opening(&self, first: u8, output: &mut Vec<u8>) -> Result<(), RpcError> {
+        let wrong = |message| Failure::not_run(ErrorKind::WrongPeer, message);
+        match (&self.connection, first) {
+            (_, HANDSHAKE) | (Connection::Client(_), ALERT) => return Ok(()),
+            (Connection::Client(_), _) => return Err(wrong("the server does not speak TLS").into()),
+            (Connection::Server(_), b'h') => {
+                let fatal = Response::Fatal { to: None, failure: wrong("the server expects TLS") };
+                let framer = Framer { wire: Hadoop, limit: MAX_FRAME, tag: 0 };
+                framer.write_response(&fatal, &mut output.writer(), |_| Ok(()))?;
+            }
+            (Connection::Server(_), _) => output.extend(UNEXPECTED_MESSAGE),
+        }
+        Err(wrong("the client connected without TLS").into())
+    }
+
+    fn open(&mut self, mut input: &[u8], plain: &mut Vec<u8>) -> Result<(), RpcError> {
+        plain.reserve(input.len());
+        // After the peer's close_notify nothing more is read, and the socket's end follows.
+        while !input.is_empty() && self.connection.read_tls(&mut input).map_err(broken)? > 0 {
+            let was_handshaking = self.connection.is_handshaking();
+            self.connection.process_new_packets().map_err(|error| self.explain(error, was_handshaking))?;
+            if was_handshaking && !self.connection.is_handshaking() {
+                self.identity = self.client_identity()?;
+            }
+            let mut reader = self.connection.reader();
+            while let Ok(chunk @ [_, ..]) = reader.fill_buf() {
+                plain.extend_from_slice(chunk);
+                let len = chunk.len();
+                reader.consume(len);
+                self.accepted = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn client_identity(&self) -> Result<Option<Identity>, RpcError> {
+        let (Connection::Server(_), Some([own, ..])) =
+            (&self.connection, self.connection.peer_certificates())
+        else {
+            return Ok(None);
+        };
+        let name = name_in(own).ok_or_else(|| refused("the client's certificate names nobody"))?;
+        Ok(Some(Identity { name, real_user: None, proof: Proof::Certificate }))
+    }
+
+    /// In TLS 1.3 a client sends calls before it learns that the server refused its certificate.
+    fn explain(&self, error: Error, handshaking: bool) -> RpcError {
+        let unaccepted = !self.accepted && matches!(self.connection, Connection::Client(_));
+        match error {
+            Error::AlertReceived(Alert::CertificateRequired) if unaccepted => {
+                refused("the server requires a client certificate: see `ClientTls::certificate`")
+            }
+            Error::AlertReceived(
+                alert @ (Alert::BadCertificate
+                | Alert::CertificateExpired
+                | Alert::CertificateRevoked
+                | Alert::CertificateUnknown
+                | Alert::DecryptError
+                | Alert::UnknownCA
+                | Alert::UnsupportedCertificate),
+            ) if handshaking || unaccepted => refused(format!("the peer refused our certificate: {alert:?}")),
+            Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+                refused("the peer's certificate does not come from a trusted root")
+            }
+            _ if handshaking => refused(error),
+            Error::DecryptError => broken("a record was altered, replayed or lost"),
+            _ => broken(error),
+        }
+    }
+
+    fn flush(&mut self, output: &mut Vec<u8>) -> Result<(), RpcError> {
+        while self.connection.wants_write() {
+            self.connection.write_tls(output).map_err(broken)?;
+        }
+        Ok(())
+    }
+}
+
+impl Layer for Session {
+    fn receive(&mut self, input: &[u8], plain: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<(), RpcError> {
+        if let (false, Some(&first)) = (self.heard, input.first()) {
+            self.heard = true;
+            self.check_opening(first, output)?;
+        }
+        let opened = self.open(input, plain);
+        opened.and(self.flush(output))
+    }
+
+    fn send(&mut self, plain: &[u8], output: &mut Vec<u8>) -> Result<(), RpcError> {
+        output.reserve(plain.len() + plain.len().div_ceil(RECORD) * RECORD_OVERHEAD);
+        plain.chunks(RECORD).try_for_each(|record| {
+            self.connection.writer().write_all(record).map_err(broken)?;
+            self.flush(output)
+        })
+    }
+
+    fn progress(&self) -> Progress {
+        if self.connection.is_handshaking() { Progress::Handshaking } else { Progress::Transforming }
+    }
+
+    fn identity(&self) -> Option<&Identity> {
+        self.identity.as_ref()
+    }
+}
+
+fn name_in(certificate: &[u8]) -> Option<String> {
+    let certificate = Certificate::from_der(certificate).ok()?;
+    let certificate = certificate.tbs_certificate();
+    if let Some(name) = certificate.subject().common_name().ok()? {
+        return Some(name.value().into_owned());
+    }
+    let (_, SubjectAltName(names)) = certificate.get_extension().ok()??;
+    names.iter().find_map(|name| match name {
+        GeneralName::DnsName(name)
+        | GeneralName::UniformResourceIdentifier(name)
+        | GeneralName::Rfc822Name(name) => Some(name.to_string()),
+        _ => None,
+    })
+}
+
+fn broken(cause: impl fmt::Display) -> RpcError {
+    RpcError::new(ErrorKind::Protocol, Outcome::Unknown).because(format_args!("TLS: {cause}"))
+}

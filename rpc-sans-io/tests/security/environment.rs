@@ -1,0 +1,50 @@
+//! The files and environment variables that credentials come from.
+
+use std::process::Command;
+use std::{env, thread};
+
+const CHILD: &str = "TRUNKLINE_TEST_CHILD";
+
+/// The path of a file in `tests/credentials`.
+pub(crate) fn credential_path(name: &str) -> String {
+    format!("{}/../tests/credentials/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub(crate) fn pem(name: &str) -> String {
+    std::fs::read_to_string(credential_path(name)).unwrap()
+}
+
+/// Runs `test` with `variable` set. That takes a process of its own, which runs the calling test again.
+pub(crate) fn with_variable(variable: &str, value: &str, test: impl FnOnce()) {
+    if env::var_os(CHILD).is_some() {
+        return test();
+    }
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", "--include-ignored", thread::current().name().unwrap()])
+        .envs([(CHILD, "1"), (variable, value)])
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(text.contains("ok. 1 passed"), "{text}{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Runs `test` with a KDC of its own, Alice's ticket and the key of `nn/localhost`. It is given their directory.
+#[cfg(feature = "kerberos")]
+pub(crate) fn with_kdc(test: impl FnOnce(&str)) {
+    use std::io::{BufRead, BufReader};
+    use std::process::Stdio;
+
+    if env::var_os(CHILD).is_some() {
+        return test(env::var("KRB5_CONFIG").unwrap().trim_end_matches("/krb5.conf"));
+    }
+    let name = thread::current().name().unwrap().replace("::", "-");
+    let directory = format!("{}/kdc-{name}", env!("CARGO_TARGET_TMPDIR"));
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/hadoop/kdc");
+    let mut kdc =
+        Command::new(script).arg(&directory).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let first_line = BufReader::new(kdc.stdout.take().unwrap()).lines().next();
+    assert!(first_line.is_some(), "the KDC did not start");
+    with_variable("KRB5_CONFIG", &format!("{directory}/krb5.conf"), || {});
+    // This closes its stdin, which ends it.
+    kdc.wait().unwrap();
+}

@@ -1,0 +1,9 @@
+//! The security layers, as pairs joined in memory.
+
+mod environment;
+#[cfg(feature = "kerberos")]
+mod kerberos;
+mod pair;
+mod sasl;
+mod tls;
+mod token_file;
