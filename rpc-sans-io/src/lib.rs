@@ -47,6 +47,7 @@
 //! # Ok::<(), rpc_sans_io::Error>(())
 //! ```
 #![no_std]
+#![allow(clippy::result_large_err, reason = "with no allocator an error holds its text in place")]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
@@ -54,6 +55,8 @@ extern crate alloc;
 extern crate std;
 
 pub mod client;
+#[cfg(feature = "embedded-io")]
+pub mod driver;
 #[cfg(feature = "alloc")]
 pub mod security;
 pub mod server;

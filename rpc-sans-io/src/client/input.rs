@@ -142,6 +142,11 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
 
     /// The server has restarted, or never heard the hello. The link starts again under a new tag.
     fn reset(&mut self, refused: Option<u64>) -> Option<Event<'static, T>> {
+        // This one answers a frame from before the waiting calls. Their own will tell that they were not run.
+        let names_a_call = refused.is_some_and(|id| self.calls.get_mut(id).is_some());
+        if !names_a_call && self.calls.len() > 0 && !self.liveness.has_pinged {
+            return None;
+        }
         let error =
             RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown).because("the peer reset the line");
         self.framer.tag = self.framer.tag.wrapping_add(0x9e37_79b9);

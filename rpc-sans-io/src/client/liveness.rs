@@ -20,6 +20,8 @@ pub(super) struct Liveness {
     patience: Duration,
     next_ping: Instant,
     dead_at: Instant,
+    /// Whether a ping has been written since the count of the silence started.
+    pub(super) has_pinged: bool,
 }
 
 impl Liveness {
@@ -29,6 +31,7 @@ impl Liveness {
             patience: Duration::MAX,
             next_ping: Instant::NEVER,
             dead_at: Instant::NEVER,
+            has_pinged: false,
         };
         liveness.configure(wire, PING_INTERVAL, DEAD_AFTER);
         liveness
@@ -47,7 +50,7 @@ impl Liveness {
     /// Starts counting the silence from `now`.
     #[inline]
     pub(super) fn start(&mut self, now: Instant) {
-        (self.next_ping, self.dead_at) = (now + self.interval, Instant::NEVER);
+        (self.next_ping, self.dead_at, self.has_pinged) = (now + self.interval, Instant::NEVER, false);
     }
 
     #[inline]
@@ -66,7 +69,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         if liveness.next_ping > now {
             return;
         }
-        liveness.next_ping = now + liveness.interval;
+        (liveness.next_ping, liveness.has_pinged) = (now + liveness.interval, true);
         liveness.dead_at = liveness.dead_at.min(now + liveness.patience);
         self.ping(out);
     }

@@ -100,7 +100,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             welcome: None,
             liveness: Liveness::new(wire.dialect()),
             failure: None,
-            owes_hello: false,
+            owes_hello: wire.dialect() == Dialect::Line,
             late_replies: 0,
         }
     }

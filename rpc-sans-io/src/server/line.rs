@@ -22,6 +22,24 @@ impl Repeats {
     }
 }
 
+#[cfg(feature = "embedded-io")]
+impl Server<rpc_proto::wire::Line> {
+    /// Like `handle_input`, but writes at most one frame, and none with an event: an answer then has all of
+    /// `out`. Gives `None` if it needs more bytes.
+    #[inline]
+    pub(crate) fn step<'a>(
+        &mut self,
+        inbox: &'a mut rpc_proto::wire::Inbox<impl Buffer>,
+        out: &mut impl Buffer,
+    ) -> Option<Option<Event<'a, rpc_proto::wire::Line>>> {
+        let input = &mut inbox.input();
+        if self.phase == Phase::Greeted {
+            return self.open(input, out).ok().map(|_| None);
+        }
+        self.framer.next_frame(input).ok()?.map(|frame| self.handle_line_frame(frame, out))
+    }
+}
+
 impl<W: Wire> Server<W> {
     pub(super) fn handle_line_frame<'a>(
         &mut self,

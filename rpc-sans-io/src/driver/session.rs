@@ -1,0 +1,275 @@
+//! The client's logic, written once as async code. Over a blocking port none of its futures ever waits.
+//!
+//! All that must outlive a dropped future is in [`Session`], and the next call tidies up after it.
+
+use core::time::Duration;
+
+use embedded_io::ErrorKind as IoError;
+use rpc_proto::method::Method;
+use rpc_proto::proxy::CallResult;
+use rpc_proto::wire::{Inbox, Line, item_cost};
+use rpc_proto::{Error, ErrorKind, Outcome, RpcError};
+
+use super::{CHUNK, Outbox, max_frame};
+use crate::client::{Client, DEFAULT_TIMEOUT, Event};
+use crate::{Fixed, Instant};
+
+/// A UART reports noise and overruns as errors. So many in a row mean that the port itself has failed.
+const MAX_READ_ERRORS: u8 = 16;
+/// How often a call is sent to a server that is busy.
+const MAX_BUSY: u8 = 3;
+
+/// A port and a clock. Each operation waits at most `patience` milliseconds, and gives `None` if it did nothing.
+pub(super) trait Io {
+    fn millis(&mut self) -> u32;
+    async fn read(&mut self, bytes: &mut [u8], patience: u32) -> Option<Result<usize, IoError>>;
+    async fn write(&mut self, bytes: &[u8], patience: u32) -> Option<Result<usize, IoError>>;
+    async fn flush(&mut self, patience: u32) -> Option<Result<(), IoError>>;
+}
+
+pub(super) struct Session<I, const BUFFER: usize> {
+    pub(super) io: I,
+    pub(super) timeout: Duration,
+    machine: Client<Line, (), Fixed<1>>,
+    inbox: Inbox<heapless::Vec<u8, BUFFER>>,
+    out: Outbox<BUFFER>,
+    /// The clock's last reading, widened so that it does not wrap.
+    millis: u64,
+    /// The id of the last call.
+    call: u64,
+    /// The credit that the stream's last item used.
+    owed: u64,
+}
+
+/// What a call or a stream gives next.
+pub(super) enum Next<M: Method> {
+    Opened,
+    Item(CallResult<M>),
+    /// A stream has no more items.
+    End,
+    Ended(CallResult<M>),
+}
+
+impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
+    pub(super) fn new(io: I, nonce: u64) -> Self {
+        Self {
+            io,
+            timeout: DEFAULT_TIMEOUT,
+            machine: Client::new(Line, u128::from(nonce).to_le_bytes())
+                .with_max_frame(const { max_frame(BUFFER) }),
+            inbox: Inbox::new(heapless::Vec::new()),
+            out: Outbox::new(),
+            millis: 0,
+            call: 0,
+            owed: 0,
+        }
+    }
+
+    pub(super) async fn unary<M: Method>(&mut self, args: M::Args<'_>) -> CallResult<M> {
+        match self.exchange::<M>(args).await {
+            Next::Ended(result) => result,
+            _ => Err(RpcError::new(ErrorKind::Protocol, Outcome::Unknown).in_method(M::INFO).into()),
+        }
+    }
+
+    pub(super) async fn one_way<M: Method>(&mut self, args: M::Args<'_>) -> Result<(), RpcError> {
+        let deadline = self.now() + self.timeout;
+        self.start::<M>(&args, deadline).await
+    }
+
+    /// Opens a stream. Gives what came in place of the frame that says so.
+    pub(super) async fn stream<M: Method>(&mut self, args: M::Args<'_>) -> Result<Next<M>, RpcError> {
+        match self.exchange::<M>(args).await {
+            Next::Ended(Err(Error::Rpc(error))) => Err(error),
+            first => Ok(first),
+        }
+    }
+
+    /// The stream's next item. `early` is what [`stream`](Self::stream) gave.
+    ///
+    /// Credit is given only here, so that the server sends an item only while the port is being read.
+    pub(super) async fn next_item<M: Method>(&mut self, early: &mut Next<M>) -> Option<CallResult<M>> {
+        let mut next = core::mem::replace(early, Next::Opened);
+        loop {
+            match next {
+                Next::Item(Ok(item)) => return Some(Ok(item)),
+                Next::Item(result) | Next::Ended(result) => {
+                    self.abandon();
+                    return Some(result);
+                }
+                Next::Opened if self.machine.in_flight() > 0 => {}
+                Next::Opened | Next::End => return None,
+            }
+            // The server answers the credit that each ping repeats, so only a dead line is silent for so long.
+            let deadline = self.now() + self.timeout;
+            self.machine.set_deadline(self.call, deadline);
+            if self.owed > 0 {
+                // If this does not fit, the next ping carries it.
+                let _ = self.machine.grant(self.call, core::mem::take(&mut self.owed), &mut self.out.frames);
+            }
+            next = self.wait::<M>(deadline).await;
+        }
+    }
+
+    /// Ends the call or stream that is under way, if there is one. Its unsent frames are never sent.
+    pub(super) fn abandon(&mut self) {
+        if self.machine.in_flight() > 0 {
+            self.out.clear();
+            self.machine.cancel(self.call, &mut self.out.frames);
+        }
+        self.owed = 0;
+    }
+
+    /// Abandons a stream, and tells the server now.
+    pub(super) async fn close(&mut self) -> Result<(), RpcError> {
+        self.abandon();
+        let deadline = self.now() + self.timeout;
+        self.send(deadline).await
+    }
+
+    /// Sends a call until the server takes it, and waits for its first answer.
+    async fn exchange<M: Method>(&mut self, args: M::Args<'_>) -> Next<M> {
+        let deadline = self.now() + self.timeout;
+        let mut busy = 0;
+        loop {
+            if let Err(error) = self.start::<M>(&args, deadline).await {
+                return Next::Ended(Err(error.into()));
+            }
+            let next = self.wait::<M>(deadline).await;
+            let Next::Ended(Err(error)) = &next else { return next };
+            busy += u8::from(error.kind() == ErrorKind::Busy);
+            let may_pass = matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Busy);
+            if error.outcome() != Outcome::NotRun || !may_pass || busy == MAX_BUSY {
+                return next;
+            }
+        }
+    }
+
+    /// Enters a call in the table and sends it.
+    async fn start<M: Method>(&mut self, args: &M::Args<'_>, deadline: Instant) -> Result<(), RpcError> {
+        let in_method = |error: RpcError| error.in_method(M::INFO);
+        loop {
+            self.catch_up(deadline).await.map_err(|error| in_method(error.with_outcome(Outcome::NotRun)))?;
+            let now = self.now();
+            let timeout = deadline.finite().map_or(Duration::MAX, |deadline| deadline - now);
+            match self.machine.call::<M>(args, now, timeout, (), &mut self.out.frames) {
+                Ok(id) => break self.call = id,
+                // A hello has taken some of the room.
+                Err(error) if error.kind() == ErrorKind::Full && !self.out.frames.is_empty() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.send(deadline).await.map_err(in_method)
+    }
+
+    /// Sends what earlier calls left behind, and takes in what came since, which may be a reset.
+    async fn catch_up(&mut self, deadline: Instant) -> Result<(), RpcError> {
+        self.abandon();
+        // An endless talker must not hold the call up.
+        for _ in 0..BUFFER {
+            let now = self.now();
+            while self.machine.handle_input(now, &mut self.inbox, &mut self.out.frames).is_some() {}
+            if !matches!(self.receive(0).await, Some(Ok(1..))) {
+                break;
+            }
+        }
+        if self.timeout.is_zero() || self.now() > deadline {
+            return Err(RpcError::new(ErrorKind::TimedOut, Outcome::NotRun));
+        }
+        self.send(deadline).await
+    }
+
+    /// Runs the machine until it has something for the call.
+    async fn wait<M: Method>(&mut self, deadline: Instant) -> Next<M> {
+        loop {
+            let (now, out) = (self.now(), &mut self.out.frames);
+            let event = self.machine.handle_input(now, &mut self.inbox, out);
+            let ended = match event.or_else(|| self.machine.handle_timeout(now, out)) {
+                Some(Event::Opened(())) => return Next::Opened,
+                Some(Event::Item { body, .. }) => {
+                    self.owed += item_cost(body.len());
+                    return Next::Item(M::decode_reply(Line, Ok(()), body));
+                }
+                Some(Event::Ended { ended: Ok(()), .. }) if is_stream::<M>() => return Next::End,
+                Some(Event::Ended { ended, body, .. }) => {
+                    return Next::Ended(M::decode_reply(Line, ended, body));
+                }
+                Some(_) => continue,
+                None => self.transfer(deadline).await,
+            };
+            if let Err(error) = ended {
+                self.abandon();
+                return Next::Ended(Err(error.with_outcome(Outcome::Unknown).in_method(M::INFO).into()));
+            }
+        }
+    }
+
+    /// Sends what the machine wrote, and waits for bytes until its next timer.
+    async fn transfer(&mut self, deadline: Instant) -> Result<(), RpcError> {
+        self.send(deadline).await?;
+        let patience = self.patience(self.machine.poll_timeout().unwrap_or(deadline));
+        let mut errors = 0;
+        loop {
+            match self.receive(if errors == 0 { patience } else { 0 }).await {
+                None | Some(Ok(1..)) => return Ok(()),
+                Some(Ok(0)) => return Err(lost("the port has reached its end")),
+                Some(Err(error)) if errors == MAX_READ_ERRORS => return Err(lost(error)),
+                Some(Err(_)) => errors += 1,
+            }
+        }
+    }
+
+    async fn receive(&mut self, patience: u32) -> Option<Result<usize, IoError>> {
+        let mut chunk = [0; CHUNK];
+        let read = self.io.read(&mut chunk[..self.inbox.room().min(CHUNK)], patience).await?;
+        Some(read.map(|len| self.inbox.extend(chunk.get(..len).unwrap_or_default())))
+    }
+
+    /// Writes and flushes the outbox. After an error the rest is dropped: the zero that starts the next
+    /// frame ends the half that was sent.
+    async fn send(&mut self, deadline: Instant) -> Result<(), RpcError> {
+        while !self.out.frames.is_empty() {
+            let patience = self.patience(deadline);
+            let step = match self.out.unsent() {
+                Some(bytes) => {
+                    self.io.write(bytes, patience).await.map(|len| len.map(|len| self.out.sent += len))
+                }
+                None => self.io.flush(patience).await.map(|flushed| flushed.map(|()| self.out.clear())),
+            };
+            let error = match step {
+                Some(Err(error)) => lost(error),
+                _ if patience == 0 && !self.out.frames.is_empty() => {
+                    RpcError::new(ErrorKind::TimedOut, Outcome::Unknown)
+                        .because("the port takes no more bytes")
+                }
+                _ => continue,
+            };
+            // Only the last zero may be missing from a frame that runs.
+            let is_cut = self.out.unsent().is_some_and(|rest| rest.len() > 1);
+            self.abandon();
+            self.out.clear();
+            return Err(if is_cut { error.with_outcome(Outcome::NotRun) } else { error });
+        }
+        Ok(())
+    }
+
+    fn patience(&mut self, until: Instant) -> u32 {
+        until.millis_from(self.now()).map_or(MAX_PATIENCE, |millis| millis.min(MAX_PATIENCE))
+    }
+
+    fn now(&mut self) -> Instant {
+        self.millis += u64::from(self.io.millis().wrapping_sub(self.millis as u32));
+        Instant::from_millis(self.millis)
+    }
+}
+
+/// No sleep is so long that a timer could overflow on it.
+const MAX_PATIENCE: u32 = 60_000;
+
+fn is_stream<M: Method>() -> bool {
+    M::INFO.kind == rpc_proto::method::MethodKind::Stream
+}
+
+fn lost(cause: impl core::fmt::Display) -> RpcError {
+    RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown).because(cause)
+}
