@@ -152,6 +152,13 @@ impl Schema for RemoteError {
 
 /// An error type with a Java form. Hadoop's wire needs it. On the native wire it is optional, and only
 /// lets an error mean [standby](RemoteError::standby) or [retriable](RemoteError::retriable).
+///
+/// ```compile_fail,E0277
+/// #[rpc_proto::service(wires(writable))]
+/// trait Counter {
+///     fn add(&self, count: i32) -> Result<(), i32>; // `i32` has no Java form
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "Hadoop's wire cannot carry `{Self}` as an error",
     note = "implement `Exception` to name its Java class, or return `RemoteError`"

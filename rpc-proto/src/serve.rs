@@ -19,7 +19,7 @@ pub trait Described {
     /// Each method's types, if it is served on the native wire.
     const SIGNATURES: &'static [&'static Signature];
 
-    /// Whether the Writable arguments in `body` have the classes that `method` declares.
+    /// Whether the Writable arguments in `body` are meant for `method`, and not for another of its name.
     fn accepts(method: usize, body: &mut [u8]) -> bool;
 
     /// Starts the stream of `method`.

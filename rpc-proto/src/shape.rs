@@ -3,7 +3,31 @@
 //! Types that encode alike and mean alike hash alike (`&str` and `String`, a newtype and its content).
 //! Names of fields and variants count, and names of types do not.
 
+use postcard_schema::Schema;
 use postcard_schema::schema::{DataModelType as Ty, DataModelVariant as Variant, NamedType, NamedValue};
+
+/// [`Schema`], with an error that says what to do.
+///
+/// ```compile_fail,E0277
+/// #[rpc_proto::service]
+/// trait Files {
+///     fn length(&self, path: &str) -> Result<usize, ()>;
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "the native wire cannot carry `{Self}`",
+    label = "this type has no shape",
+    note = "put `#[message]` on your own structs and enums, and use `u32` or `u64` for `usize`"
+)]
+pub trait Message {
+    /// The schema.
+    const TYPE: &'static NamedType;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Schema> Message for T {
+    const TYPE: &'static NamedType = T::SCHEMA;
+}
 
 /// 64-bit FNV-1a.
 #[derive(Clone, Copy)]

@@ -140,20 +140,29 @@ impl Flavor<'_> {
         }
     }
 
+    /// Whether `body` is meant for `method`. Getting to an argument's class takes decoding those before it,
+    /// so only overloads look past the first.
+    fn probe(&self, method: &Method) -> TokenStream {
+        let Service { root, methods, .. } = self.service;
+        let is_overloaded = methods.iter().filter(|other| other.java_name == method.java_name).count() > 1;
+        let count = method.args().count() as i32;
+        let probed = if is_overloaded { count } else { 1 };
+        let (types, last) =
+            (method.args().map(|arg| &arg.ty), (1..=probed).map(|position| position == probed));
+        quote!(#root::writable::DataInput::arguments(#count, body, true)
+            .is_ok_and(|mut input| true #(&& input.probe::<#types>(#last))*))
+    }
+
     fn described(&self) -> TokenStream {
         let service @ Service { root, name, version, methods, .. } = self.service;
         let java_interface = service.java_interface.as_ref().unwrap_or(name);
         let markers = methods.iter().map(|method| service.marker(method));
         let signatures = methods.iter().filter(|_| service.native).map(|method| signature(service, method));
-        let probes = methods.iter().enumerate().filter(|_| service.engine == Some(Engine::Writable)).map(
-            |(index, method)| {
-                let count = method.args().count() as i32;
-                let (types, last) =
-                    (method.args().map(|arg| &arg.ty), (1..=count).map(|position| position == count));
-                quote!(#index => #root::writable::DataInput::arguments(#count, body, true)
-                .is_ok_and(|mut input| true #(&& input.probe::<#types>(#last))*),)
-            },
-        );
+        let writable = methods.iter().enumerate().filter(|_| service.engine == Some(Engine::Writable));
+        let probes = writable.map(|(index, method)| {
+            let probe = self.probe(method);
+            quote!(#index => #probe,)
+        });
         let (context, private) = (local("context"), quote!(#root::__private));
         let items = if self.is_async { quote!(AsyncItems) } else { quote!(Items) };
         let streams = methods.iter().enumerate().filter(|(_, method)| method.kind == Kind::Stream);

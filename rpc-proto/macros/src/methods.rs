@@ -87,7 +87,7 @@ pub(crate) fn signature(service: &Service, method: &Method) -> TokenStream {
     let root = &service.root;
     let schema = |ty: &Type| {
         let ty = as_static(ty);
-        quote_spanned!(at(&ty)=> <#ty as #root::__private::postcard_schema::Schema>::SCHEMA)
+        quote_spanned!(at(&ty)=> <#ty as #root::__private::Message>::TYPE)
     };
     let args = method.args().map(|arg| {
         let (name, ty) = (arg.ident.unraw().to_string(), schema(&arg.ty));

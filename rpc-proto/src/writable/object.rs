@@ -10,7 +10,14 @@ const NULL: Class = Class::named("org.apache.hadoop.io.ObjectWritable$NullInstan
 pub(super) const PACKED: Class = Class::named("org.apache.hadoop.io.ArrayPrimitiveWritable$Internal");
 const STRING: Class = Class::named("java.lang.String");
 
-/// A type that the Writable engine can send.
+/// A type that the Writable engine can send. Any other is a compile error:
+///
+/// ```compile_fail,E0277
+/// #[rpc_proto::service(wires(writable))]
+/// trait Counter {
+///     fn add(&self, count: u32) -> Result<(), rpc_proto::RemoteError>;
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "Hadoop's Writable engine cannot carry `{Self}`",
     note = "it carries Java's primitives (signed integers), strings, `Option`, `Vec`, and types that implement `Writable`"

@@ -225,6 +225,7 @@ impl Exception for Refusal {
 #[service(wires(native, writable))]
 trait Private {
     fn refuse(&self, how: i32) -> Result<(), Refusal>;
+    fn initial(&self, letter: char, count: i32) -> Result<(), Refusal>;
     #[java_name = "join"]
     fn join_number(&self, text: &str, raw: &[u8], number: i32) -> Result<String, RemoteError>;
     #[java_name = "join"]
@@ -237,6 +238,10 @@ trait Private {
 impl Private for Shelf {
     fn refuse(&self, how: i32) -> Result<(), Refusal> {
         [Refusal::Quota, Refusal::Passive, Refusal::Odd].into_iter().nth(how as usize).map_or(Ok(()), Err)
+    }
+
+    fn initial(&self, _: char, _: i32) -> Result<(), Refusal> {
+        Ok(())
     }
 
     fn join_number(&self, text: &str, raw: &[u8], number: i32) -> Result<String, RemoteError> {
@@ -260,6 +265,18 @@ fn overloads_are_told_apart_with_their_arguments_unharmed() {
         assert_eq!(proxy.join_text("😀", &[1], Some("x")).unwrap(), "😀 [1] Some(\"x\")");
         assert_eq!(proxy.join_text("", &[], None).unwrap(), " [] None");
         assert_eq!(proxy.join_nothing(), Err(Error::Application(RemoteError::new("nothing to join"))));
+    }
+}
+
+#[test]
+fn a_bad_value_is_bad_arguments_and_a_wrong_class_an_unknown_method() {
+    let server = blocking(PrivateService(Shelf::default()), Hadoop);
+    let target = private_methods::Initial::INFO.target(Hadoop).unwrap();
+    for (body, kind) in [
+        (b"\0\0\0\x02\0\x04char\xd8\0\0\x03int\0\0\0\0", ErrorKind::BadRequest),
+        (b"\0\0\0\x02\0\x04char\0A\0\x05short\0\0", ErrorKind::UnknownMethod),
+    ] {
+        assert_eq!(server.answers(target, body.into())[0].0.as_ref().unwrap_err().kind(), kind);
     }
 }
 
