@@ -54,15 +54,27 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[cfg(feature = "alloc")]
+pub mod admission;
+#[cfg(feature = "alloc")]
+pub mod builtin;
 pub mod client;
 #[cfg(feature = "embedded-io")]
 pub mod driver;
+#[cfg(feature = "alloc")]
+mod intercept;
+#[cfg(feature = "alloc")]
+pub mod pool;
 #[cfg(feature = "alloc")]
 pub mod security;
 pub mod server;
 mod table;
 mod time;
+#[cfg(feature = "alloc")]
+pub mod transport;
 
+#[cfg(feature = "alloc")]
+pub use intercept::{CallInfo, Interceptor};
 #[doc(hidden)]
 pub use rpc_proto as __proto;
 #[doc(inline)]

@@ -6,6 +6,8 @@ mod liveness;
 use core::time::Duration;
 
 use liveness::Liveness;
+#[cfg(feature = "alloc")]
+pub(crate) use liveness::{DEAD_AFTER, PING_INTERVAL};
 use rpc_proto::body::CodecError;
 use rpc_proto::method::{Method, MethodKind};
 use rpc_proto::wire::{

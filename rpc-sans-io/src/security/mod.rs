@@ -3,10 +3,12 @@
 //! A client is given [`Connector`]s and a server [`Acceptor`]s, and each makes one [`Layer`] for every
 //! connection. The machines above a layer see an ordinary connection with no security.
 
+mod gate;
 mod layer;
 #[cfg(feature = "sasl")]
 pub mod sasl;
 #[cfg(feature = "tls")]
 pub mod tls;
 
+pub use gate::{Admitted, Gate};
 pub use layer::{Acceptor, Connector, Identity, Layer, Level, Peer, Progress};

@@ -1,0 +1,177 @@
+//! A call as the pool holds it, from its request to its answer.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::task::Waker;
+
+use bytes::Bytes;
+use rpc_proto::RpcError;
+use rpc_proto::method::{Method, MethodInfo, MethodKind, Repeat};
+use rpc_proto::wire::{Buffer, ClientId, Dialect, Target};
+
+use super::retry::Attempts;
+use super::{Items, LinkId, Options};
+use crate::Instant;
+use crate::transport::{Body, LARGE};
+
+/// A call that is ready to start.
+#[derive(Debug)]
+pub struct Request {
+    /// Where it goes, and what goes with it.
+    pub options: Arc<Options>,
+    pub(super) name: Name,
+    pub(super) kind: MethodKind,
+    pub(super) body: Payload,
+}
+
+#[derive(Debug)]
+pub(super) enum Name {
+    Declared(&'static MethodInfo),
+    /// A target whose names are replaced by these.
+    Raw(Box<(Target<'static>, String, String)>),
+}
+
+/// Kept until the call ends, in case it must be sent again.
+#[derive(Debug)]
+pub(super) enum Payload {
+    Small(Vec<u8>),
+    Large(Bytes),
+}
+
+impl Request {
+    /// A call of `M`.
+    #[inline]
+    pub fn new<M: Method>(
+        wire: Dialect,
+        args: &M::Args<'_>,
+        options: Arc<Options>,
+    ) -> Result<Self, RpcError> {
+        let mut body = Vec::with_capacity(96);
+        M::encode_args(wire, args, &mut body.writer())
+            .map_err(|error| RpcError::from(error).in_method(M::INFO))?;
+        Ok(Self { options, name: Name::Declared(M::INFO), kind: M::INFO.kind, body: body.into() })
+    }
+
+    /// A call whose arguments are already bytes. It is sent again only if it was not run.
+    pub fn raw(target: Target<'_>, kind: MethodKind, body: Vec<u8>, options: Arc<Options>) -> Self {
+        let name = match target {
+            Target::Key(key) => (Target::Key(key), String::new(), String::new()),
+            Target::Named { engine, protocol, version, method, methods_hash } => {
+                let nameless = Target::Named { engine, protocol: "", version, method: "", methods_hash };
+                (nameless, protocol.into(), method.into())
+            }
+        };
+        Self { options, name: Name::Raw(Box::new(name)), kind, body: body.into() }
+    }
+
+    /// The names of the protocol and the method. A raw call on the native wire has none.
+    pub fn names(&self) -> (&str, &str) {
+        match &self.name {
+            Name::Declared(info) => (info.protocol, info.name),
+            Name::Raw(raw) => (&raw.1, &raw.2),
+        }
+    }
+
+    #[inline]
+    pub(super) fn target(&self, wire: Dialect) -> Result<Target<'_>, RpcError> {
+        let mut target = match &self.name {
+            Name::Declared(info) => return Ok(info.target(wire)?),
+            Name::Raw(raw) => raw.0,
+        };
+        if let Target::Named { protocol, method, .. } = &mut target {
+            (*protocol, *method) = self.names();
+        }
+        Ok(target)
+    }
+
+    #[inline]
+    pub(super) fn info(&self) -> Option<&'static MethodInfo> {
+        match self.name {
+            Name::Declared(info) => Some(info),
+            Name::Raw(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn repeat(&self) -> Repeat {
+        self.info().map_or(Repeat::Never, |info| info.repeat)
+    }
+}
+
+impl Payload {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Small(bytes) => bytes.len(),
+            Self::Large(bytes) => bytes.len(),
+        }
+    }
+
+    /// Gives up the bytes, and gives an empty buffer with what memory is worth keeping.
+    #[inline]
+    pub(super) fn recycle(&mut self) -> Vec<u8> {
+        match core::mem::replace(self, Self::Small(Vec::new())) {
+            Self::Small(mut bytes) => {
+                bytes.clear();
+                bytes
+            }
+            Self::Large(_) => Vec::new(),
+        }
+    }
+}
+
+impl From<Vec<u8>> for Payload {
+    #[inline]
+    fn from(bytes: Vec<u8>) -> Self {
+        if bytes.len() < LARGE { Self::Small(bytes) } else { Self::Large(bytes.into()) }
+    }
+}
+
+/// How a call ended, undecoded. `Method::decode_reply` makes its result.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// Success, or the failure with its Java class.
+    pub ended: Result<(), RpcError>,
+    /// The result, or a typed error on the native wire.
+    pub body: Body,
+    /// The server's state id.
+    pub state_id: Option<i64>,
+}
+
+impl From<Result<(), RpcError>> for Answer {
+    fn from(ended: Result<(), RpcError>) -> Self {
+        Self { ended, body: Body::default(), state_id: None }
+    }
+}
+
+pub(super) struct Call {
+    pub(super) request: Request,
+    pub(super) client: ClientId,
+    pub(super) id: u64,
+    pub(super) deadline: Instant,
+    pub(super) state: State,
+    pub(super) attempts: Attempts,
+    pub(super) waker: Option<Waker>,
+    /// A stream's items that its consumer has not taken, once it has opened.
+    pub(super) items: Option<Box<Items>>,
+}
+
+pub(super) enum State {
+    /// Between attempts.
+    Resting,
+    Queued(LinkId),
+    /// Its frame starts at this position of the link's pipe.
+    Framed(LinkId, u64),
+    Ended(Answer),
+}
+
+impl Call {
+    /// The deadline that the server is told, and that outlasts a stream's opening.
+    #[inline]
+    pub(super) fn final_deadline(&self) -> Instant {
+        let is_endless = self.request.kind == MethodKind::Stream && self.request.options.timeout.is_none();
+        if is_endless { Instant::NEVER } else { self.deadline }
+    }
+}

@@ -1,0 +1,249 @@
+//! A whole client as one machine: connections to many servers, deadlines, retries and failover.
+//!
+//! The caller of a [`Pool`] owns the sockets' I/O and nothing else. After any step it carries out
+//! [`poll_action`](Pool::poll_action), sends what [`poll_unsent`](Pool::poll_unsent) points to, wakes
+//! [`take_wakers`](Pool::take_wakers), and sleeps until [`poll_timeout`](Pool::poll_timeout).
+
+mod call;
+mod connect;
+mod items;
+mod link;
+mod placement;
+mod retry;
+mod settings;
+mod traffic;
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+use core::task::{Poll, Waker};
+
+pub use call::{Answer, Request};
+use call::{Call, State};
+pub use connect::Action;
+pub use items::Items;
+use link::{Link, LinkKey};
+use retry::Attempts;
+use rpc_proto::method::{MethodInfo, Repeat};
+use rpc_proto::wire::{ClientId, Dialect, hadoop};
+use rpc_proto::{ErrorKind, Outcome, RpcError};
+pub use settings::{CallIds, Options, Settings};
+
+use crate::table::Table;
+use crate::transport::Address;
+use crate::{Growable, Instant};
+
+/// Names a call in a [`Pool`], until its answer is taken or it is cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(u64);
+
+/// Names a connection in a [`Pool`]. The number is never used again, and is never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub u64);
+
+/// A client's calls and connections. It keeps your socket `X` with each connection, and closes one by
+/// dropping it.
+pub struct Pool<X> {
+    settings: Settings,
+    random: fastrand::Rng,
+    now: Instant,
+    client: ClientId,
+    next_call: u64,
+    /// Counts tickets and links.
+    serial: u64,
+    calls: Table<Call, Growable>,
+    links: Table<Box<Link<X>>, Growable>,
+    /// The links that take new calls, and the one that took the last.
+    index: BTreeMap<LinkKey, LinkId>,
+    recent: LinkId,
+    /// The ids of the at-most-once calls that may yet be sent.
+    repeatable: BTreeSet<u64>,
+    /// The methods whose last reply was long.
+    bulky: Vec<&'static MethodInfo>,
+    /// The highest state id from each list of servers, under its first.
+    state_ids: BTreeMap<Arc<Address>, i64>,
+    actions: VecDeque<Action>,
+    unsent: VecDeque<LinkId>,
+    wakers: Vec<Waker>,
+    spare: Vec<u8>,
+    sealed: Vec<u8>,
+    late_replies: u64,
+}
+
+impl<X> Pool<X> {
+    /// A pool with no connection. `client` must be random; it also seeds the jitter.
+    pub fn new(mut settings: Settings, client: ClientId) -> Self {
+        settings.connectors.sort_by_key(|connector| connector.level());
+        let seed = u128::from_le_bytes(client);
+        Self {
+            settings,
+            random: fastrand::Rng::with_seed((seed ^ (seed >> 64)) as u64),
+            now: Instant::ZERO,
+            client,
+            next_call: 1,
+            serial: 0,
+            calls: Table::new(),
+            links: Table::new(),
+            index: BTreeMap::new(),
+            recent: LinkId(0),
+            repeatable: BTreeSet::new(),
+            bulky: Vec::new(),
+            state_ids: BTreeMap::new(),
+            actions: VecDeque::new(),
+            unsent: VecDeque::new(),
+            wakers: Vec::new(),
+            spare: Vec::new(),
+            sealed: Vec::new(),
+            late_replies: 0,
+        }
+    }
+
+    /// Sets the next call's id.
+    pub fn with_next_id(self, next_call: u64) -> Self {
+        Self { next_call: next_call.max(1), ..self }
+    }
+
+    /// Starts a call. It stays in the pool until you take its answer or cancel it.
+    #[inline]
+    pub fn start(&mut self, request: Request, now: Instant) -> Ticket {
+        self.now = self.now.max(now);
+        let options = &request.options;
+        let deadline = self.now + options.timeout.unwrap_or(self.settings.timeout);
+        let (client, id) = options.ids.map_or_else(|| self.take_id(), |ids| (ids.client, ids.call));
+        if request.repeat() == Repeat::AtMostOnce && options.ids.is_none() {
+            self.repeatable.insert(id);
+        }
+        let mut attempts = Attempts::default();
+        attempts.server = options.servers.active.load(Relaxed);
+        let call =
+            Call { request, client, id, deadline, state: State::Resting, attempts, waker: None, items: None };
+        self.serial += 1;
+        let ticket = Ticket(self.serial);
+        self.calls.reserve();
+        self.calls.insert(ticket.0, deadline, call);
+        self.place(ticket);
+        ticket
+    }
+
+    /// Takes a call's answer, if it has ended. The ticket is then spent.
+    #[inline]
+    pub fn poll_answer(&mut self, ticket: Ticket) -> Poll<Answer> {
+        if self.calls.get_mut(ticket.0).is_some_and(|call| !matches!(call.state, State::Ended(_))) {
+            return Poll::Pending;
+        }
+        Poll::Ready(match self.calls.remove(ticket.0).map(|call| call.state) {
+            Some(State::Ended(answer)) => answer,
+            _ => Err(RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)).into(),
+        })
+    }
+
+    /// Refills a stream's used-up batch and gives `None`, or takes the answer that ends the stream.
+    pub fn poll_items(&mut self, ticket: Ticket, batch: &mut Items) -> Poll<Option<Answer>> {
+        let wire = self.settings.wire;
+        if let Some(Call { items: Some(arrived), state, id, .. }) = self.calls.get_mut(ticket.0) {
+            batch.refill(arrived, wire);
+            if let State::Framed(link_id, _) = *state
+                && let Some(link) = self.links.get_mut(link_id.0)
+                && let Some(credit) = batch.take_credit(wire)
+            {
+                let _ = link.machine.grant(*id, credit, link.pipe.frames());
+                link.mark_unsent(&mut self.unsent);
+            }
+        }
+        if batch.is_empty() { self.poll_answer(ticket).map(Some) } else { Poll::Ready(None) }
+    }
+
+    /// Whether a call has ended, or a stream has items.
+    pub fn is_ready(&mut self, ticket: Ticket) -> bool {
+        self.calls.get_mut(ticket.0).is_none_or(|call| {
+            matches!(call.state, State::Ended(_))
+                || call.items.as_ref().is_some_and(|items| !items.is_empty())
+        })
+    }
+
+    /// The waker that goes to [`take_wakers`](Self::take_wakers) when the call is next ready.
+    #[inline]
+    pub fn waker_of(&mut self, ticket: Ticket) -> Option<&mut Option<Waker>> {
+        self.calls.get_mut(ticket.0).map(|call| &mut call.waker)
+    }
+
+    /// Forgets a call, and tells a native server that has it. Gives whether the call may have run.
+    pub fn cancel(&mut self, ticket: Ticket) -> Outcome {
+        let outcome = self.withdraw(ticket);
+        self.end(ticket, Ok(()).into());
+        let call = self.calls.remove(ticket.0);
+        if call.is_some_and(|call| !call.attempts.may_have_run) { outcome } else { Outcome::Unknown }
+    }
+
+    /// Runs the timers that are due. Hand over what the sockets have received first.
+    pub fn handle_timeout(&mut self, now: Instant) {
+        self.now = self.now.max(now);
+        while let Some((_, link)) = self.links.next_timer().filter(|&(due, _)| due <= self.now) {
+            self.handle_link_timer(LinkId(link));
+        }
+        while let Some((_, ticket)) = self.calls.next_timer().filter(|&(due, _)| due <= self.now) {
+            self.handle_call_timer(Ticket(ticket));
+        }
+    }
+
+    /// When [`handle_timeout`](Self::handle_timeout) next has work.
+    #[inline]
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        [self.calls.next_timer(), self.links.next_timer()].into_iter().flatten().map(|(due, _)| due).min()
+    }
+
+    /// The wakers of the calls that have become ready.
+    #[inline]
+    pub fn take_wakers(&mut self) -> Vec<Waker> {
+        core::mem::take(&mut self.wakers)
+    }
+
+    /// How many calls and connections there are now.
+    #[inline]
+    pub fn stats(&self) -> ClientStats {
+        ClientStats {
+            calls: self.calls.len(),
+            connections: self.links.len(),
+            late_replies: self.late_replies,
+        }
+    }
+
+    /// An id never repeats under one client id, or a retry cache would answer for another call.
+    #[inline]
+    fn take_id(&mut self) -> (ClientId, u64) {
+        let last = if self.settings.wire == Dialect::Hadoop { hadoop::MAX_CALL_ID } else { u64::MAX - 1 };
+        if self.next_call > last {
+            self.random.fill(&mut self.client);
+            self.next_call = 1;
+        }
+        self.next_call += 1;
+        (self.client, self.next_call - 1)
+    }
+
+    /// Ends a call that is on no link.
+    #[inline]
+    fn end(&mut self, ticket: Ticket, answer: Answer) {
+        let Some(call) = self.calls.get_mut(ticket.0) else { return };
+        if call.request.repeat() == Repeat::AtMostOnce && call.request.options.ids.is_none() {
+            self.repeatable.remove(&call.id);
+        }
+        call.request.body.recycle();
+        call.state = State::Ended(answer);
+        self.wakers.extend(call.waker.take());
+        self.calls.set_timer(ticket.0, Instant::NEVER);
+    }
+}
+
+/// A client's counts at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientStats {
+    /// The calls that have started and whose answers have not been taken.
+    pub calls: usize,
+    /// The connections that are open or opening.
+    pub connections: usize,
+    /// How many replies have come for calls that had ended.
+    pub late_replies: u64,
+}

@@ -1,0 +1,191 @@
+//! Puts calls on links, takes them off again, and carries out the retry policy.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use rpc_proto::method::MethodKind;
+use rpc_proto::wire::Dialect;
+use rpc_proto::{ErrorKind, Outcome, RpcError};
+
+use super::call::{Call, State};
+use super::link::LinkKey;
+use super::{Answer, LinkId, Pool, Ticket};
+
+/// From this size a message goes on a connection of its own.
+pub(super) const BULK: usize = 128 << 10;
+/// How long a call waits for one server's connection before it tries the next server's as well.
+const HOP_AFTER: Duration = Duration::from_millis(250);
+
+impl<X> Pool<X> {
+    /// Queues a resting call on the link to its server.
+    #[inline]
+    pub(super) fn place(&mut self, ticket: Ticket) {
+        let Some(call) = self.calls.get_mut(ticket.0) else { return };
+        let (request, options) = (&call.request, &*call.request.options);
+        let Some(address) = options.servers.list.get(call.attempts.server) else {
+            let error = RpcError::new(ErrorKind::Unreachable, Outcome::NotRun)
+                .because("the list of servers is empty");
+            return self.end(ticket, Err(error).into());
+        };
+        // One-way calls keep their order, and a line is one connection.
+        let is_bulk = (request.body.len() >= BULK
+            || self.bulky.iter().any(|&bulky| request.info().is_some_and(|info| core::ptr::eq(info, bulky))))
+            && request.kind == MethodKind::Unary
+            && self.settings.wire != Dialect::Line;
+        let fits = |key: &LinkKey| {
+            (key.lane, key.is_bulk, &key.client, &key.address)
+                == (options.lane, is_bulk, &call.client, address)
+                && (&key.user, &key.real_user, &key.protocol)
+                    == (&options.user, &options.real_user, &options.protocol)
+        };
+        if !self.links.get_mut(self.recent.0).is_some_and(|link| fits(&link.key)) {
+            let mut key = LinkKey {
+                lane: options.lane,
+                is_bulk,
+                client: call.client,
+                address: address.clone(),
+                user: options.user.clone(),
+                real_user: options.real_user.clone(),
+                protocol: options.protocol.clone(),
+            };
+            if self.settings.wire == Dialect::Line {
+                key = LinkKey {
+                    lane: 0,
+                    client: self.client,
+                    user: None,
+                    real_user: None,
+                    protocol: None,
+                    ..key
+                };
+            }
+            self.recent = match self.index.get(&key) {
+                Some(&link) => link,
+                None => {
+                    let protocol = options.protocol.as_deref().unwrap_or(request.names().0).into();
+                    self.open_link(key, protocol)
+                }
+            };
+        }
+        self.enqueue(ticket, self.recent);
+    }
+
+    #[inline]
+    fn enqueue(&mut self, ticket: Ticket, id: LinkId) {
+        let (Some(call), Some(link)) = (self.calls.get_mut(ticket.0), self.links.get_mut(id.0)) else {
+            return;
+        };
+        call.state = State::Queued(id);
+        link.queue.push_back(ticket);
+        link.queued += 1;
+        link.last_used = self.now;
+        link.mark_unsent(&mut self.unsent);
+        if call.has_choice() && !link.is_proven(self.settings.wire) {
+            let due = call.deadline.min(self.now + HOP_AFTER);
+            self.calls.set_timer(ticket.0, due);
+        }
+    }
+
+    /// Takes a call off its link. Gives whether this attempt may have run.
+    pub(super) fn withdraw(&mut self, ticket: Ticket) -> Outcome {
+        let Some(call) = self.calls.get_mut(ticket.0) else { return Outcome::Unknown };
+        let (id, position) = match core::mem::replace(&mut call.state, State::Resting) {
+            State::Resting => return Outcome::NotRun,
+            State::Ended(_) => return Outcome::Unknown,
+            State::Queued(id) => (id, None),
+            State::Framed(id, position) => (id, Some(position)),
+        };
+        let Some(link) = self.links.get_mut(id.0) else { return Outcome::Unknown };
+        if position.is_some() {
+            // The frame is sent in any case, or the ones behind it would make no sense.
+            link.machine.cancel(call.id, link.pipe.frames());
+            link.mark_unsent(&mut self.unsent);
+            return Outcome::Unknown;
+        }
+        link.queued -= 1;
+        if link.queue.len() > 2 * link.queued + 32 {
+            link.queue
+                .retain(|ticket| self.calls.get_mut(ticket.0).is_some_and(|call| call.is_queued_on(id)));
+        }
+        Outcome::NotRun
+    }
+
+    pub(super) fn handle_call_timer(&mut self, ticket: Ticket) {
+        let Some(call) = self.calls.get_mut(ticket.0) else { return };
+        let deadline = call.deadline;
+        let unproven = match call.state {
+            State::Queued(id) => self.links.get_mut(id.0).filter(|link| !link.is_proven(self.settings.wire)),
+            _ => None,
+        };
+        let unproven = unproven.map(|link| link.key.address.clone());
+        let is_resting = matches!(call.state, State::Resting);
+        self.calls.set_timer(ticket.0, deadline);
+        if deadline <= self.now {
+            let outcome = self.withdraw(ticket);
+            let Some(call) = self.calls.get_mut(ticket.0) else { return };
+            let error = match unproven {
+                Some(address) => {
+                    call.attempts.timed_out(outcome, Some(format_args!("still connecting to {address}")))
+                }
+                None => call.attempts.timed_out(outcome, None),
+            };
+            self.end(ticket, Err(error).into());
+        } else if is_resting {
+            self.place(ticket);
+        } else if unproven.is_some() {
+            self.withdraw(ticket);
+            self.calls.get_mut(ticket.0).into_iter().for_each(Call::move_on);
+            self.place(ticket);
+        }
+    }
+
+    /// Sends a call that has left its link again, or ends it. Calls that fail together share a `jitter`,
+    /// so that they come back together and open one connection.
+    pub(super) fn retry(&mut self, ticket: Ticket, mut answer: Answer, jitter: f32) {
+        let Some(call) = self.calls.get_mut(ticket.0) else { return };
+        let Err(error) = answer.ended else { return self.end(ticket, answer) };
+        call.state = State::Resting;
+        let verdict = match call.items {
+            // Items may be with the consumer already.
+            Some(_) if error.outcome() == Outcome::NotRun => Err(error.with_outcome(Outcome::Unknown)),
+            Some(_) => Err(error),
+            None => call.attempts.judge(error, &call.request, &self.settings, self.now, jitter),
+        };
+        match verdict {
+            Err(error) => {
+                answer.ended = Err(error);
+                self.end(ticket, answer);
+            }
+            Ok(retry) => {
+                if retry.moves_on {
+                    call.move_on();
+                }
+                let due = call.deadline.min(self.now + retry.delay);
+                self.calls.set_timer(ticket.0, due);
+            }
+        }
+    }
+
+    pub(super) fn jitter(&mut self) -> f32 {
+        0.5 + self.random.f32()
+    }
+}
+
+impl Call {
+    pub(super) fn is_queued_on(&self, link: LinkId) -> bool {
+        matches!(self.state, State::Queued(id) if id == link)
+    }
+
+    /// Whether another server could take the call.
+    #[inline]
+    pub(super) fn has_choice(&self) -> bool {
+        self.request.options.servers.list.len() > 1 && !self.attempts.is_pinned()
+    }
+
+    /// Turns to the next server, and spares later calls the one that it leaves.
+    fn move_on(&mut self) {
+        let servers = &self.request.options.servers;
+        let next = (self.attempts.server + 1) % servers.list.len();
+        let _ = servers.active.compare_exchange(self.attempts.server, next, Relaxed, Relaxed);
+        self.attempts.server = next;
+    }
+}

@@ -1,0 +1,147 @@
+//! Whether, where and when a failed call is sent again.
+
+use alloc::boxed::Box;
+use core::time::Duration;
+
+use rpc_proto::method::Repeat;
+use rpc_proto::{ErrorKind, Outcome, RpcError};
+
+use super::{Request, Settings};
+use crate::Instant;
+
+/// The first wait and the longest, in milliseconds. Each wait is twice the last, give or take a half.
+const CONNECT_BACKOFF: (u64, u64) = (50, 1_000);
+const FAILOVER_BACKOFF: (u64, u64) = (250, 5_000);
+const RETRY_BACKOFF: (u64, u64) = (20, 2_000);
+
+/// What has become of a call's attempts so far.
+#[derive(Default)]
+pub(super) struct Attempts {
+    /// The place in its list of the server that is being tried.
+    pub(super) server: usize,
+    pub(super) sent: u32,
+    /// Rounds of the list are counted in failed connections and failovers.
+    connects: u32,
+    failovers: u32,
+    retries: u32,
+    /// Whether an attempt may have run. No later one can make the call "not run".
+    pub(super) may_have_run: bool,
+    pub(super) memory: Option<Memory>,
+    telling: Option<Box<RpcError>>,
+}
+
+/// The retry cache that would remember an at-most-once call.
+#[derive(Clone, Copy)]
+pub(super) struct Memory {
+    /// The one server that has it, on the native wire.
+    pub(super) incarnation: Option<u64>,
+    /// When it is no longer safe to count on.
+    pub(super) until: Instant,
+}
+
+pub(super) struct Retry {
+    pub(super) moves_on: bool,
+    pub(super) delay: Duration,
+}
+
+impl Attempts {
+    /// Decides on the next attempt after `error`, or gives the error that ends the call. `jitter` is
+    /// between 0.5 and 1.5.
+    pub(super) fn judge(
+        &mut self,
+        error: RpcError,
+        request: &Request,
+        settings: &Settings,
+        now: Instant,
+        jitter: f32,
+    ) -> Result<Retry, RpcError> {
+        use ErrorKind::*;
+        let is_passing =
+            matches!(error.kind(), Unreachable | ConnectionLost | Closing | Standby | Retriable | Busy);
+        self.may_have_run |= error.outcome() == Outcome::Unknown;
+        if !is_passing || error.outcome() == Outcome::Failed || !self.may_repeat(request.repeat(), now) {
+            return Err(self.conclude(error));
+        }
+        let options = &request.options;
+        let servers = if self.is_pinned() { 1 } else { options.servers.list.len() as u32 };
+        let wait = |(first, longest): (u64, u64), count: u32, round: u32| match count % round {
+            0 if count > 0 => {
+                Duration::from_millis((first << (count / round - 1).min(16)).min(longest)).mul_f32(jitter)
+            }
+            _ => Duration::ZERO,
+        };
+        let (allowed, moves_on, delay) = match error.kind() {
+            Unreachable => {
+                self.connects = self.connects.saturating_add(1);
+                let allowed = self.connects / servers <= settings.connect_retries;
+                (allowed, true, wait(CONNECT_BACKOFF, self.connects, servers))
+            }
+            _ if options.ids.is_some() && self.sent > 0 => (false, false, Duration::ZERO),
+            Standby => {
+                // The others may be out of reach only because one is taking over.
+                (self.failovers, self.connects) = (self.failovers + 1, 0);
+                let allowed = servers > 1 && self.failovers <= settings.max_failovers;
+                (allowed, true, wait(FAILOVER_BACKOFF, self.failovers, servers))
+            }
+            kind => {
+                self.retries = self.retries.saturating_add(1);
+                let moves_on = matches!(kind, ConnectionLost | Closing);
+                let delay = wait(RETRY_BACKOFF, self.retries - u32::from(moves_on), 1);
+                (self.retries <= settings.max_retries, moves_on, delay)
+            }
+        };
+        let telling = self
+            .telling
+            .take()
+            .filter(|earlier| rank(earlier) > rank(&error))
+            .map_or(error, |earlier| *earlier);
+        if !allowed && !options.waits {
+            return Err(self.conclude(telling));
+        }
+        self.telling = Some(Box::new(telling));
+        Ok(Retry { moves_on: moves_on && servers > 1, delay })
+    }
+
+    /// The error of a call whose time ran out in the state that `outcome` and `doing` describe.
+    pub(super) fn timed_out(
+        &mut self,
+        outcome: Outcome,
+        doing: Option<core::fmt::Arguments<'_>>,
+    ) -> RpcError {
+        let error = RpcError::new(ErrorKind::TimedOut, outcome);
+        let error = match (self.telling.take(), doing) {
+            (Some(earlier), _) => error.because(format_args!("{}: {}", earlier.kind(), earlier.detail())),
+            (None, Some(doing)) => error.because(doing),
+            (None, None) => error,
+        };
+        self.conclude(error)
+    }
+
+    /// Whether the call may go only to the server that may have run it.
+    pub(super) fn is_pinned(&self) -> bool {
+        self.may_have_run && self.memory.is_some_and(|memory| memory.incarnation.is_some())
+    }
+
+    pub(super) fn may_repeat(&self, repeat: Repeat, now: Instant) -> bool {
+        !self.may_have_run
+            || repeat == Repeat::Idempotent
+            || self.memory.is_some_and(|memory| now < memory.until)
+    }
+
+    pub(super) fn conclude(&self, error: RpcError) -> RpcError {
+        match error.outcome() {
+            Outcome::NotRun if self.may_have_run => error.with_outcome(Outcome::Unknown),
+            _ => error,
+        }
+    }
+}
+
+/// A server's own words tell more than a lost connection, and that more than one that was never made.
+fn rank(error: &RpcError) -> u8 {
+    match error.kind() {
+        ErrorKind::Unreachable => 0,
+        ErrorKind::ConnectionLost | ErrorKind::Closing => 1,
+        ErrorKind::Standby => 2,
+        _ => 3,
+    }
+}

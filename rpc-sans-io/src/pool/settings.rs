@@ -1,0 +1,149 @@
+//! What a pool is told once, and what it is told with each call.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicUsize;
+use core::time::Duration;
+
+use rpc_proto::Context;
+use rpc_proto::wire::{ClientId, Dialect, MAX_FRAME, MetadataBuf};
+
+use crate::client::{DEAD_AFTER, DEFAULT_TIMEOUT, PING_INTERVAL};
+use crate::security::Connector;
+use crate::transport::Address;
+
+/// A [`Pool`](super::Pool)'s settings.
+#[non_exhaustive]
+pub struct Settings {
+    /// The wire.
+    pub wire: Dialect,
+    /// How long a call may take, and a stream may take to open.
+    pub timeout: Duration,
+    /// The longest frame.
+    pub max_frame: u32,
+    /// How many more times a call tries each server that it cannot reach.
+    pub connect_retries: u32,
+    /// How long looking a name up, connecting and the handshakes may take.
+    pub connect_timeout: Duration,
+    /// How many times a call moves on from a standby server.
+    pub max_failovers: u32,
+    /// How many times a call is sent again for any other reason.
+    pub max_retries: u32,
+    /// The silence after which a connection with waiting calls is pinged.
+    pub ping_interval: Duration,
+    /// The silence after which a native server is taken for dead.
+    pub dead_after: Duration,
+    /// How long an unused connection stays open.
+    pub idle_timeout: Duration,
+    /// On Hadoop's wire: for how long the servers all remember at-most-once calls, if they do.
+    pub shared_retry_cache: Option<Duration>,
+    /// The token in a native hello.
+    pub bearer_token: Option<Vec<u8>>,
+    /// The security layers of each connection.
+    pub connectors: Vec<Box<dyn Connector>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            wire: Dialect::Native,
+            timeout: DEFAULT_TIMEOUT,
+            max_frame: MAX_FRAME,
+            connect_retries: 4,
+            connect_timeout: Duration::from_secs(20),
+            max_failovers: 15,
+            max_retries: 10,
+            ping_interval: PING_INTERVAL,
+            dead_after: DEAD_AFTER,
+            idle_timeout: Duration::from_secs(60),
+            shared_retry_cache: None,
+            bearer_token: None,
+            connectors: Vec::new(),
+        }
+    }
+}
+
+/// Servers that stand in for each other, and which of them to try first.
+#[derive(Debug)]
+pub(super) struct Servers {
+    pub(super) list: Vec<Arc<Address>>,
+    pub(super) active: AtomicUsize,
+}
+
+/// Where a call goes, for whom, and what goes with it.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(super) servers: Arc<Servers>,
+    /// The user that the call is for.
+    pub user: Option<Arc<str>>,
+    /// Who acts for that user, if it is a proxy user.
+    pub real_user: Option<Arc<str>>,
+    /// How long the call may take, or the whole of a stream. It replaces [`Settings::timeout`].
+    pub timeout: Option<Duration>,
+    /// Whether the call keeps trying to reach a server until its time is up.
+    pub waits: bool,
+    /// Calls in different lanes use different connections.
+    pub lane: u32,
+    /// On Hadoop's wire, the protocol that the connection must have been opened for.
+    pub protocol: Option<Arc<str>>,
+    /// The caller context, state id and entries.
+    pub metadata: MetadataBuf,
+    /// Ids to use in place of the pool's own. Their owner retries the call, so the pool sends it once.
+    pub ids: Option<CallIds>,
+}
+
+/// What names one attempt at one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallIds {
+    /// The client's id.
+    pub client: ClientId,
+    /// The call's id.
+    pub call: u64,
+    /// How many times the call was sent before.
+    pub retry: u32,
+}
+
+impl Options {
+    /// Anonymous calls to the first of `servers` that takes them.
+    pub fn new(servers: Vec<Address>) -> Self {
+        Self {
+            servers: Servers::new(servers),
+            user: None,
+            real_user: None,
+            timeout: None,
+            waits: false,
+            lane: 0,
+            protocol: None,
+            metadata: MetadataBuf::default(),
+            ids: None,
+        }
+    }
+
+    /// Sends the calls to other servers.
+    pub fn set_servers(&mut self, servers: Vec<Address>) {
+        self.servers = Servers::new(servers);
+    }
+
+    /// Ends the calls no later than the one that `context` belongs to.
+    pub fn limit_to(&mut self, context: &Context<'_>) {
+        self.timeout = self.timeout.into_iter().chain(context.remaining()).min();
+    }
+
+    /// Makes the call a copy of the one that `context` belongs to: its user, ids, metadata and time.
+    pub fn forward(&mut self, context: &Context<'_>) {
+        self.limit_to(context);
+        self.user = context.user().claimed_name().map(Arc::from);
+        self.real_user = context.user().real_user().map(Arc::from);
+        self.protocol = context.connection_protocol().map(Arc::from);
+        self.metadata = context.metadata().into();
+        let (call, retry) = (context.call_id(), context.retry_count());
+        self.ids = context.client_id().map(|client| CallIds { client, call, retry });
+    }
+}
+
+impl Servers {
+    fn new(list: Vec<Address>) -> Arc<Self> {
+        Arc::new(Self { list: list.into_iter().map(Arc::new).collect(), active: AtomicUsize::new(0) })
+    }
+}

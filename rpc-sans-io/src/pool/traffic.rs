@@ -1,0 +1,319 @@
+//! A link's bytes: queued calls become frames as the socket takes them, and replies become answers.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+use rpc_proto::method::{MethodKind, Repeat};
+use rpc_proto::wire::{CallHeader, Dialect, Once};
+use rpc_proto::{ErrorKind, Outcome, RpcError};
+
+use super::call::{Call, Payload, State};
+use super::link::{Link, Phase};
+use super::placement::BULK;
+use super::retry::Memory;
+use super::{Answer, LinkId, Pool, Ticket, items};
+use crate::Instant;
+use crate::client::Event;
+use crate::transport::{Body, LARGE};
+
+/// Calls are framed only this far ahead of the socket. Those behind can still be withdrawn as not run.
+const FRAMED_AHEAD: usize = 64 << 10;
+
+impl<X> Pool<X> {
+    /// The next link that may have bytes to send. Leaving these for a moment lets one write carry more.
+    #[inline]
+    pub fn poll_unsent(&mut self) -> Option<LinkId> {
+        let id = self.unsent.pop_front()?;
+        self.links.get_mut(id.0).into_iter().for_each(|link| link.is_marked = false);
+        Some(id)
+    }
+
+    /// Tells the pool that a link's socket has room again.
+    pub fn handle_writable(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(id.0).filter(|link| link.pipe.unsent() > 0) {
+            link.mark_unsent(&mut self.unsent);
+        }
+    }
+
+    /// A link's socket and the bytes to write to it, if there are any.
+    pub fn poll_transmit(
+        &mut self,
+        id: LinkId,
+        now: Instant,
+    ) -> Option<(&mut X, impl Iterator<Item = &[u8]>)> {
+        self.now = self.now.max(now);
+        self.frame_calls(id);
+        self.arm(id);
+        match self.links.get_mut(id.0)?.pipe.poll_transmit().map(|mut chunks| chunks.next().is_some()) {
+            Ok(has_bytes) => has_bytes.then_some(())?,
+            Err(error) => {
+                self.close_link(id, error);
+                return None;
+            }
+        }
+        let link = self.links.get_mut(id.0)?;
+        Some((link.socket.as_mut()?, link.pipe.poll_transmit().ok()?))
+    }
+
+    /// Notes that a link's socket took `count` bytes.
+    pub fn handle_sent(&mut self, id: LinkId, count: usize) {
+        self.links.get_mut(id.0).into_iter().for_each(|link| link.pipe.handle_sent(count));
+        while let Some(link) = self.links.get_mut(id.0)
+            && let Some(&(_, ticket)) = link.one_ways.front().filter(|&&(end, _)| link.pipe.has_sent(end))
+        {
+            link.one_ways.pop_front();
+            if self.calls.get_mut(ticket.0).is_some_and(|call| matches!(call.state, State::Framed(..))) {
+                self.end(ticket, Ok(()).into());
+            }
+        }
+    }
+
+    /// A link's socket, and a buffer into whose spare capacity to read. Call
+    /// [`handle_received`](Self::handle_received) next, whatever the read gave.
+    pub fn read_buffer(&mut self, id: LinkId) -> Option<(&mut X, &mut Vec<u8>)> {
+        let link = self.links.get_mut(id.0).filter(|link| link.phase > Phase::Connecting)?;
+        if link.pipe.is_sealed() {
+            self.sealed.reserve(BULK);
+            return Some((link.socket.as_mut()?, &mut self.sealed));
+        }
+        Some((link.socket.as_mut()?, link.intake.reserve(&mut self.spare)))
+    }
+
+    /// Takes in what was read into the link's [`read_buffer`](Self::read_buffer).
+    pub fn handle_received(&mut self, id: LinkId, count: usize, now: Instant) {
+        self.now = self.now.max(now);
+        let mut unsealed = Ok(());
+        if let Some(link) = self.links.get_mut(id.0).filter(|_| !self.sealed.is_empty()) {
+            unsealed = link.pipe.unseal(&self.sealed, link.intake.reserve(&mut self.spare));
+            link.mark_unsent(&mut self.unsent);
+        }
+        self.sealed.clear();
+        let unsealed = unsealed.and_then(|()| self.greet(id));
+        while count > 0 && self.handle_frame(id) {}
+        let Some(link) = self.links.get_mut(id.0) else { return };
+        link.intake.rest(&mut self.spare);
+        if link.queued > 0 || link.pipe.unsent() > 0 {
+            link.mark_unsent(&mut self.unsent);
+        }
+        match link.machine.error().cloned().map_or(unsealed, Err) {
+            Ok(()) => self.arm(id),
+            Err(error) => self.close_link(id, error),
+        }
+    }
+
+    /// Gives whether there was an event.
+    #[inline]
+    fn handle_frame(&mut self, id: LinkId) -> bool {
+        let Some(link) = self.links.get_mut(id.0) else { return false };
+        // What is left of a failed connection's calls is told apart by `close_link`. A line goes on.
+        if link.machine.error().is_some() && self.settings.wire != Dialect::Line {
+            return false;
+        }
+        let late_before = link.machine.late_replies();
+        let event = link.machine.handle_input(self.now, &mut link.intake.inbox, link.pipe.frames());
+        self.late_replies += link.machine.late_replies() - late_before;
+        let Some(event) = event else { return false };
+        if link.phase == Phase::Greeting && link.machine.error().is_none() {
+            link.phase = Phase::Open;
+        }
+        link.last_used = self.now;
+        match event {
+            Event::Ended { waiter, ended, body, state_id } => {
+                let Some(call) = self.calls.get_mut(waiter.0) else { return true };
+                let body = if body.len() < LARGE && ended.is_ok() {
+                    let mut bytes = call.request.body.recycle();
+                    bytes.extend_from_slice(body);
+                    Body::from(bytes)
+                } else {
+                    let len = body.len();
+                    link.intake.take_body(len)
+                };
+                self.handle_answer(waiter, Answer { ended, body, state_id });
+            }
+            Event::Opened(waiter) => Self::note_item(&mut self.calls, &mut self.wakers, waiter, None),
+            Event::Item { waiter, body } => {
+                Self::note_item(&mut self.calls, &mut self.wakers, waiter, Some(body))
+            }
+            Event::Welcome(_) => {}
+            Event::GoAway => {
+                let error = RpcError::new(ErrorKind::Closing, Outcome::NotRun);
+                let jitter = self.jitter();
+                self.retire(id)
+                    .into_iter()
+                    .for_each(|ticket| self.retry(ticket, Err(error.clone()).into(), jitter));
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn note_item(
+        calls: &mut crate::table::Table<Call, crate::Growable>,
+        wakers: &mut Vec<core::task::Waker>,
+        ticket: Ticket,
+        item: Option<&[u8]>,
+    ) {
+        let Some(call) = calls.get_mut(ticket.0) else { return };
+        let is_new = call.items.is_none();
+        let items = call.items.get_or_insert_with(Box::default);
+        if let Some(item) = item {
+            items.push(item);
+            wakers.extend(call.waker.take());
+        }
+        if is_new {
+            let deadline = call.final_deadline();
+            call.deadline = deadline;
+            calls.set_timer(ticket.0, deadline);
+        }
+    }
+
+    #[inline]
+    fn handle_answer(&mut self, ticket: Ticket, answer: Answer) {
+        let Some(call) = self.calls.get_mut(ticket.0) else { return };
+        let servers = &call.request.options.servers;
+        if let Some(state_id) = answer.state_id {
+            let highest = self.state_ids.entry(servers.list[0].clone()).or_insert(state_id);
+            *highest = state_id.max(*highest);
+        }
+        if answer.ended.is_err() {
+            let jitter = self.jitter();
+            return self.retry(ticket, answer, jitter);
+        }
+        if servers.list.len() > 1 {
+            servers.active.store(call.attempts.server, Relaxed);
+        }
+        if let Some(info) = call.request.info() {
+            self.bulky.retain(|&bulky| !core::ptr::eq(bulky, info));
+            self.bulky.extend((answer.body.len() >= BULK).then_some(info));
+        }
+        self.end(ticket, answer);
+    }
+
+    fn frame_calls(&mut self, id: LinkId) {
+        let wire = self.settings.wire;
+        while let Some(link) = self.links.get_mut(id.0)
+            && link.phase >= Phase::Greeting
+            && link.pipe.unsent() < FRAMED_AHEAD
+            && let Some(&ticket) = link.queue.front()
+        {
+            let Some(call) = self.calls.get_mut(ticket.0).filter(|call| call.is_queued_on(id)) else {
+                link.queue.pop_front();
+                continue;
+            };
+            if call.deadline <= self.now {
+                self.handle_call_timer(ticket);
+                continue;
+            }
+            if !link.is_proven(wire) && call.needs_welcome() {
+                return;
+            }
+            link.queue.pop_front();
+            link.queued -= 1;
+            let floor = self.repeatable.first().filter(|_| call.request.options.ids.is_none());
+            let framed =
+                call.once(link, floor.map_or(0, |&id| id), self.settings.shared_retry_cache, self.now)
+                    .and_then(|once| {
+                        let seen = call.request.options.ids.map_or_else(
+                            || self.state_ids.get(&call.request.options.servers.list[0]),
+                            |_| None,
+                        );
+                        call.frame(ticket, link, wire, once, seen.copied(), self.now)
+                    });
+            if let Err(error) = framed {
+                let jitter = self.jitter();
+                self.retry(ticket, Err(error).into(), jitter);
+            }
+        }
+    }
+}
+
+impl Call {
+    /// Whether the call must know that the server is there, takes its size or has a retry cache.
+    fn needs_welcome(&self) -> bool {
+        self.has_choice()
+            || self.request.kind == MethodKind::OneWay
+            || self.request.repeat() == Repeat::AtMostOnce
+            || self.request.body.len() >= LARGE
+    }
+
+    /// Notes which retry cache will remember an at-most-once call, or checks that this is the same one.
+    #[inline]
+    fn once<X>(
+        &mut self,
+        link: &Link<X>,
+        floor: u64,
+        shared_cache: Option<Duration>,
+        now: Instant,
+    ) -> Result<Option<Once>, RpcError> {
+        if self.request.repeat() != Repeat::AtMostOnce {
+            return Ok(None);
+        }
+        let (incarnation, retention) = match link.machine.welcome() {
+            Some(welcome) => (Some(welcome.incarnation), Duration::from_millis(welcome.retention_ms.into())),
+            None => (None, shared_cache.unwrap_or_default()),
+        };
+        if !self.attempts.may_have_run {
+            // Half of the time is left for the retry's way to the server's handler.
+            self.attempts.memory =
+                (!retention.is_zero()).then(|| Memory { incarnation, until: now + retention / 2 });
+        } else if !self
+            .attempts
+            .memory
+            .is_some_and(|memory| memory.incarnation == incarnation && now < memory.until)
+        {
+            self.attempts.memory = None;
+            let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown);
+            return Err(error.because("the server has restarted since, or may have forgotten the call"));
+        }
+        Ok(self.attempts.memory.and(incarnation).map(|incarnation| Once { incarnation, floor }))
+    }
+
+    #[inline]
+    fn frame<X>(
+        &mut self,
+        ticket: Ticket,
+        link: &mut Link<X>,
+        wire: Dialect,
+        once: Option<Once>,
+        seen_state: Option<i64>,
+        now: Instant,
+    ) -> Result<(), RpcError> {
+        let (request, options) = (&self.request, &self.request.options);
+        let mut header = CallHeader::new(self.id, request.target(wire)?);
+        let mut extended;
+        header.metadata = options.metadata.view();
+        if let Some(seen) = seen_state.filter(|&seen| Some(seen) > header.metadata.state_id()) {
+            extended = options.metadata.clone();
+            extended.set_state_id(seen);
+            header.metadata = extended.view();
+        }
+        (header.once, header.one_way) = (once, request.kind == MethodKind::OneWay);
+        header.retry = options.ids.map_or(self.attempts.sent, |ids| ids.retry);
+        if request.kind == MethodKind::Stream {
+            header.credit = items::window(wire);
+        }
+        if wire == Dialect::Native && !header.one_way {
+            header.timeout_ms = self.final_deadline().millis_from(now);
+        }
+        let position = link.pipe.position();
+        let (inline, tail) = match &request.body {
+            Payload::Large(bytes) if wire != Dialect::Line => (&[][..], Some(bytes)),
+            Payload::Large(bytes) => (&bytes[..], None),
+            Payload::Small(bytes) => (&bytes[..], None),
+        };
+        link.machine.send(header, now, Instant::NEVER, ticket, link.pipe.frames(), |out| {
+            out.put(inline);
+            out.detach(tail.map_or(0, |tail| tail.len()));
+            Ok(())
+        })?;
+        tail.into_iter().for_each(|tail| link.pipe.push(tail.clone()));
+        if header.one_way {
+            link.one_ways.push_back((link.pipe.position(), ticket));
+        }
+        self.attempts.sent += 1;
+        self.state = State::Framed(link.id, position);
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! A new client's settings.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rpc_sans_io::pool::{Options, Settings};
+use rpc_sans_io::security::Connector;
+use rpc_sans_io::transport::Address;
+use rpc_sans_io::wire::Dialect;
+use rpc_sans_io::{ErrorKind, Interceptor, Outcome, RpcError};
+
+use super::{ClientOf, Mode};
+use crate::engine::Engine;
+
+/// The settings of a new client.
+#[must_use]
+pub struct Builder<M> {
+    settings: Settings,
+    user: Option<String>,
+    interceptors: Vec<Box<dyn Interceptor>>,
+    busy_poll: Duration,
+    mode: PhantomData<fn() -> M>,
+}
+
+macro_rules! settings {
+    ($($(#[$doc:meta])* $name:ident: $ty:ty,)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $name: $ty) -> Self {
+            self.settings.$name = $name.into();
+            self
+        }
+    )*};
+}
+
+impl<M: Mode> Builder<M> {
+    pub(super) fn new() -> Self {
+        let user =
+            ["HADOOP_USER_NAME", "USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        Self {
+            settings: Settings::default(),
+            user,
+            interceptors: Vec::new(),
+            busy_poll: Duration::ZERO,
+            mode: PhantomData,
+        }
+    }
+
+    /// Speaks Hadoop IPC, as an `hdfs://` address also makes it do.
+    pub fn hadoop(self) -> Self {
+        self.wire(Dialect::Hadoop)
+    }
+
+    /// Sets the user's name. The default is from `HADOOP_USER_NAME`, `USER` or `USERNAME`.
+    pub fn user(self, user: &str) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    settings! {
+        /// Sets the wire: the native one by default.
+        wire: Dialect,
+        /// Sets how long a call may take, and a stream may take to open: 30 s by default.
+        timeout: Duration,
+        /// Sets the longest frame: 128 MiB by default.
+        max_frame: u32,
+        /// Sets how many more times a call tries each server that it cannot reach: 4 by default, which
+        /// takes under a second if they refuse.
+        connect_retries: u32,
+        /// Sets how long each of looking a name up, connecting and the handshakes may take: 20 s by default.
+        connect_timeout: Duration,
+        /// Sets how many times a call moves on from a standby server: 15 by default.
+        max_failovers: u32,
+        /// Sets how many times a call is sent again for any other reason, where that is safe: 10 by default.
+        max_retries: u32,
+        /// Sets the silence after which a connection with waiting calls is pinged: 3 s by default.
+        ping_interval: Duration,
+        /// Sets the silence after which a native server is taken for dead: 10 s by default.
+        dead_after: Duration,
+        /// Sets how long an unused connection stays open: 60 s by default.
+        idle_timeout: Duration,
+        /// Says that the Hadoop servers share a retry cache that remembers for this long, as NameNodes do
+        /// for 10 minutes. Only then is an at-most-once call sent again on Hadoop's wire.
+        shared_retry_cache: Duration,
+    }
+
+    /// Adds a security layer, such as TLS or SASL, to every connection.
+    pub fn secure(mut self, connector: impl Connector) -> Self {
+        self.settings.connectors.push(Box::new(connector));
+        self
+    }
+
+    /// Sends a token in each native hello. It goes to another machine only over TLS.
+    pub fn bearer_token(mut self, token: impl Into<Vec<u8>>) -> Self {
+        self.settings.bearer_token = Some(token.into());
+        self
+    }
+
+    /// Adds code that runs around every call.
+    pub fn intercept(mut self, interceptor: impl Interceptor) -> Self {
+        self.interceptors.push(Box::new(interceptor));
+        self
+    }
+
+    /// Makes a blocked caller poll for this long before it sleeps, trading CPU for latency. 50 µs is enough
+    /// for a nearby server. It is off by default, and an async client never polls.
+    pub fn busy_poll(self, busy_poll: Duration) -> Self {
+        Self { busy_poll, ..self }
+    }
+
+    /// Makes the client. `servers` is an [`Address`], or several with commas between that stand in for each
+    /// other. The first call opens the connection.
+    pub fn connect(mut self, servers: impl Display) -> Result<ClientOf<M>, RpcError> {
+        let text = servers.to_string();
+        let (list, is_hdfs) = Address::parse_list(&text)?;
+        if self.settings.wire == Dialect::Native {
+            self.settings.wire = super::implied_wire(&list, is_hdfs).unwrap_or(Dialect::Native);
+        }
+        let mut options = Options::new(parse_for(self.settings.wire, text)?);
+        options.user = self.user.map(Arc::from);
+        if self.settings.bearer_token.is_some() && self.settings.wire != Dialect::Native {
+            return Err(unsupported("only the native wire, on a socket, carries a bearer token"));
+        }
+        let engine = Engine::new(self.settings, self.interceptors, self.busy_poll)
+            .and_then(|engine| M::prepare(&engine).map(|()| engine))
+            .map_err(|error| RpcError::new(ErrorKind::Unreachable, Outcome::NotRun).because(error))?;
+        Ok(ClientOf { engine, options: Arc::new(options), mode: PhantomData })
+    }
+}
+
+/// Parses a list of servers for a client that speaks `wire`.
+pub(super) fn parse_for(wire: Dialect, servers: impl Display) -> Result<Vec<Address>, RpcError> {
+    let (list, is_hdfs) = Address::parse_list(&servers.to_string())?;
+    match super::implied_wire(&list, is_hdfs) {
+        Some(Dialect::Hadoop) if wire != Dialect::Hadoop => {
+            Err(unsupported("an hdfs:// address needs Hadoop's wire"))
+        }
+        Some(Dialect::Line) if wire != Dialect::Line => {
+            Err(unsupported("a serial port needs a client of its own"))
+        }
+        _ => Ok(list),
+    }
+}
+
+fn unsupported(cause: &str) -> RpcError {
+    RpcError::new(ErrorKind::Unsupported, Outcome::NotRun).because(cause)
+}

@@ -1,0 +1,223 @@
+//! The client's handles. Each is a view of one shared pool, with its own options and way of waiting.
+
+mod builder;
+mod call;
+mod items;
+mod modes;
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::Builder;
+pub use call::{Call, Decode};
+use call::{OneWay, Probe, Raw};
+pub use items::{ItemReader, Items};
+pub use modes::{Mode, Pending};
+use rpc_sans_io::builtin::{SignatureRequest, health_methods, meta_info_methods};
+use rpc_sans_io::method::{Method, MethodKind};
+use rpc_sans_io::pool::{CallIds, ClientStats, Options, Request};
+use rpc_sans_io::proxy::{Caller, Shared, SharedCaller};
+use rpc_sans_io::transport::Address;
+use rpc_sans_io::wire::{Dialect, Target};
+use rpc_sans_io::{Context, RpcError};
+
+use crate::engine::Engine;
+
+/// A client whose calls block until they end. Clones share its connections.
+pub type Client = ClientOf<modes::Blocking>;
+/// A client whose calls are sent at once, and return a [`Pending`] to collect later.
+pub type Pipelined = ClientOf<modes::Sending>;
+/// Like [`Pipelined`], but its calls gather until the client is [flushed](ClientOf::flush) or a wait has
+/// to block, so that one write carries them all.
+pub type Batch = ClientOf<modes::Gathering>;
+
+/// What every kind of client can do. Name it by [`Client`], [`Pipelined`], [`Batch`] or `rpc-smol`'s
+/// `AsyncClient`.
+///
+/// The `with_` methods are cheap: they give another handle to the same connections.
+pub struct ClientOf<M> {
+    engine: Arc<Engine>,
+    options: Arc<Options>,
+    mode: PhantomData<fn() -> M>,
+}
+
+impl Client {
+    /// A handle through which one thread can have many calls in flight.
+    pub fn pipelined(&self) -> Pipelined {
+        self.in_mode()
+    }
+
+    /// A handle that also gathers its calls into few writes.
+    pub fn batch(&self) -> Batch {
+        self.in_mode()
+    }
+}
+
+impl<M: Mode> ClientOf<M> {
+    /// A client with default settings. See [`Builder::connect`].
+    pub fn connect(servers: impl Display) -> Result<Self, RpcError> {
+        Self::builder().connect(servers)
+    }
+
+    /// Settings for a new client.
+    pub fn builder() -> Builder<M> {
+        Builder::new()
+    }
+
+    /// Calls other servers, on the same wire.
+    pub fn with_servers(&self, servers: impl Display) -> Result<Self, RpcError> {
+        let servers = builder::parse_for(self.engine.wire, servers)?;
+        Ok(self.with(|options| options.set_servers(servers)))
+    }
+
+    /// Gives each call, or the whole of each stream, this long. `Duration::MAX` means for ever.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        self.with(|options| options.timeout = Some(timeout))
+    }
+
+    /// Gives each call no more time than the call that a handler is running has left now.
+    pub fn within(&self, context: &Context<'_>) -> Self {
+        self.with(|options| options.limit_to(context))
+    }
+
+    /// Calls as `user`. A server believes it only if it has no authentication.
+    pub fn with_user(&self, user: &str) -> Self {
+        self.with(|options| (options.user, options.real_user) = (Some(user.into()), None))
+    }
+
+    /// Calls on behalf of `user`, with this handle's user as the real one.
+    pub fn with_proxy_user(&self, user: &str) -> Self {
+        self.with(|options| {
+            let real = options.user.replace(user.into());
+            options.real_user = options.real_user.take().or(real).or_else(|| Some("".into()));
+        })
+    }
+
+    /// Sends Hadoop's caller context, a label for audit logs.
+    pub fn with_caller_context(&self, context: &str) -> Self {
+        self.with(|options| options.metadata.set_caller_context(context))
+    }
+
+    /// Sends this state id, until the servers have sent a higher one.
+    pub fn with_state_id(&self, state_id: i64) -> Self {
+        self.with(|options| options.metadata.set_state_id(state_id))
+    }
+
+    /// Sends an entry that handlers and interceptors can read.
+    pub fn with_metadata(&self, key: &str, value: &[u8]) -> Self {
+        self.with(|options| options.metadata.insert(key, value))
+    }
+
+    /// Sends these ids, for one call whose retries are up to you.
+    pub fn with_ids(&self, ids: CallIds) -> Self {
+        self.with(|options| options.ids = Some(ids))
+    }
+
+    /// Uses connections of its own, shared only with handles in the same lane. The default lane is 0.
+    pub fn with_lane(&self, lane: u32) -> Self {
+        self.with(|options| options.lane = lane)
+    }
+
+    /// Uses Hadoop connections that were opened for `protocol`. By default a connection names the protocol
+    /// of its first call.
+    pub fn with_connection_protocol(&self, protocol: &str) -> Self {
+        self.with(|options| options.protocol = Some(protocol.into()))
+    }
+
+    /// Passes on the call that a handler is running: with its user, ids, metadata and remaining time.
+    pub fn forwarding(&self, context: &Context<'_>) -> Self {
+        self.with(|options| options.forward(context))
+    }
+
+    /// Calls any method with arguments that are already bytes, and gives its [`Answer`](crate::Answer).
+    pub fn raw(&self, target: Target<'_>, body: Vec<u8>) -> M::Returns<Raw> {
+        M::unary(self.call(Ok(Request::raw(target, MethodKind::Unary, body, self.options.clone()))))
+    }
+
+    /// Waits until a server answers, trying again and again for up to `timeout`.
+    pub fn wait_for(&self, timeout: Duration) -> M::Returns<Probe> {
+        let waiting = self.with(|options| (options.timeout, options.waits) = (Some(timeout), true));
+        M::unary(match self.engine.wire {
+            Dialect::Hadoop => {
+                waiting.typed::<meta_info_methods::GetProtocolSignature>((SignatureRequest::default(),))
+            }
+            Dialect::Native | Dialect::Line => waiting.typed::<health_methods::Check>(()),
+        })
+    }
+
+    /// Sends the calls that have gathered.
+    pub fn flush(&self) {
+        self.engine.flush();
+    }
+
+    /// The counts of calls and connections, over all handles.
+    pub fn stats(&self) -> ClientStats {
+        self.engine.stats()
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Options)) -> Self {
+        let mut options = Options::clone(&self.options);
+        change(&mut options);
+        Self { engine: self.engine.clone(), options: Arc::new(options), mode: PhantomData }
+    }
+
+    fn in_mode<N>(&self) -> ClientOf<N> {
+        ClientOf { engine: self.engine.clone(), options: self.options.clone(), mode: PhantomData }
+    }
+
+    #[inline]
+    fn typed<T: Method>(&self, args: T::Args<'_>) -> Call {
+        self.call(Request::new::<T>(self.engine.wire, &args, self.options.clone()))
+    }
+
+    #[inline]
+    fn call(&self, request: Result<Request, RpcError>) -> Call {
+        Call::new(self.engine.clone(), request)
+    }
+}
+
+impl<M: Mode> Caller for ClientOf<M> {
+    type Mode = Shared;
+}
+
+impl<M: Mode> SharedCaller for ClientOf<M> {
+    type Unary<T: Method> = M::Returns<T>;
+    type OneWay = M::Returns<OneWay>;
+    type Stream<T: Method> = M::Stream<T>;
+
+    #[inline]
+    fn unary<T: Method>(&self, args: T::Args<'_>) -> Self::Unary<T> {
+        M::unary(self.typed::<T>(args))
+    }
+
+    #[inline]
+    fn one_way<T: Method>(&self, args: T::Args<'_>) -> Self::OneWay {
+        M::unary(self.typed::<T>(args))
+    }
+
+    fn stream<T: Method>(&self, args: T::Args<'_>) -> Self::Stream<T> {
+        M::stream(ItemReader::new(self.typed::<T>(args)))
+    }
+}
+
+impl<M: Mode> Clone for ClientOf<M> {
+    fn clone(&self) -> Self {
+        self.in_mode()
+    }
+}
+
+impl<M> fmt::Debug for ClientOf<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("wire", &self.engine.wire).field("options", &self.options).finish()
+    }
+}
+
+/// The wire that a list of addresses implies, if it implies one.
+fn implied_wire(servers: &[Address], is_hdfs: bool) -> Option<Dialect> {
+    match servers {
+        _ if servers.iter().any(|server| matches!(server, Address::Serial { .. })) => Some(Dialect::Line),
+        _ => is_hdfs.then_some(Dialect::Hadoop),
+    }
+}

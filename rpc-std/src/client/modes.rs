@@ -1,0 +1,96 @@
+//! The ways in which a handle's calls return.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use rpc_sans_io::method::Method;
+
+use super::{Call, Decode, ItemReader, Items};
+use crate::engine::Engine;
+
+/// What a handle's calls return.
+pub trait Mode: 'static {
+    /// What a call returns.
+    type Returns<D: Decode>;
+    /// What a call of a stream returns.
+    type Stream<M: Method>;
+
+    /// Readies a new engine.
+    fn prepare(_engine: &Arc<Engine>) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    /// Takes over a call that has not started.
+    fn unary<D: Decode>(call: Call) -> Self::Returns<D>;
+    /// Takes over a stream.
+    fn stream<M: Method>(reader: ItemReader<M>) -> Self::Stream<M>;
+}
+
+/// The mode of [`Client`](super::Client).
+#[derive(Debug)]
+pub enum Blocking {}
+
+impl Mode for Blocking {
+    type Returns<D: Decode> = D::Output;
+    type Stream<M: Method> = Items<M>;
+
+    #[inline]
+    fn unary<D: Decode>(call: Call) -> D::Output {
+        call.wait::<D>()
+    }
+
+    fn stream<M: Method>(reader: ItemReader<M>) -> Items<M> {
+        Items(reader)
+    }
+}
+
+/// The mode of handles whose calls are collected later.
+#[derive(Debug)]
+pub enum Later<const SENDS: bool> {}
+
+pub(super) type Sending = Later<true>;
+pub(super) type Gathering = Later<false>;
+
+impl<const SENDS: bool> Mode for Later<SENDS> {
+    type Returns<D: Decode> = Pending<D>;
+    type Stream<M: Method> = Items<M>;
+
+    #[inline]
+    fn unary<D: Decode>(mut call: Call) -> Pending<D> {
+        call.start(SENDS);
+        Pending { call, output: PhantomData }
+    }
+
+    fn stream<M: Method>(reader: ItemReader<M>) -> Items<M> {
+        Items(reader)
+    }
+}
+
+/// A call that has started. Dropping it cancels it.
+///
+/// The client has no thread of its own: connecting, retries and whatever did not fit the socket go on only
+/// while some thread starts, waits for or asks about a call.
+#[must_use = "dropping a `Pending` cancels its call"]
+pub struct Pending<D> {
+    call: Call,
+    output: PhantomData<fn() -> D>,
+}
+
+impl<D: Decode> Pending<D> {
+    /// Blocks until the call ends, and gives its result.
+    #[inline]
+    pub fn wait(self) -> D::Output {
+        self.call.wait::<D>()
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_ready(&self) -> bool {
+        self.call.ticket().is_none_or(|ticket| self.call.engine.is_ready(ticket))
+    }
+}
+
+impl<D> std::fmt::Debug for Pending<D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Pending").field(&self.call.ticket()).finish()
+    }
+}

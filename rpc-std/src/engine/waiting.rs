@@ -1,0 +1,108 @@
+//! How threads wait: one leads, reading for all and running the timers, and the others sleep behind it.
+
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+use rpc_sans_io::Instant;
+use rpc_sans_io::pool::{Pool, Ticket};
+
+use super::{Engine, State};
+use crate::clock;
+use crate::socket::Socket;
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+fn unpark_this_thread() -> Waker {
+    let new = || Waker::from(Arc::new(Unpark(thread::current())));
+    thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
+    // A call may be made while the thread's locals are being dropped.
+    WAKER.try_with(Waker::clone).unwrap_or_else(|_| new())
+}
+
+impl Engine {
+    /// Blocks until `take` is ready. With `flushes`, what `take` has written is then sent.
+    #[inline]
+    pub(crate) fn wait<T>(
+        &self,
+        ticket: Ticket,
+        mut take: impl FnMut(&mut Pool<Socket>) -> Poll<T>,
+        flushes: bool,
+    ) -> T {
+        let mut state = self.state.lock();
+        loop {
+            if let Poll::Ready(taken) = take(&mut state.pool) {
+                state.owes_flush |= flushes;
+                self.leave(state);
+                return taken;
+            }
+            if state.woken == 0 {
+                self.transmit_all(&mut state);
+                if state.pool.is_ready(ticket) {
+                    continue;
+                }
+            }
+            state.owes_flush = state.woken > 0;
+            if state.leader.is_none() {
+                self.lead(&mut state, true);
+            } else {
+                self.follow(&mut state, ticket);
+            }
+        }
+    }
+
+    /// Whether a call is ready, after doing what needs no waiting.
+    pub(crate) fn is_ready(&self, ticket: Ticket) -> bool {
+        let mut state = self.state.lock();
+        if state.leader.is_none() && !state.pool.is_ready(ticket) {
+            self.lead(&mut state, false);
+        }
+        let is_ready = state.pool.is_ready(ticket);
+        state.owes_flush |= !is_ready;
+        self.leave(state);
+        is_ready
+    }
+
+    /// Takes one turn as the leader.
+    pub(super) fn lead(&self, state: &mut MutexGuard<'_, State>, sleeps: bool) {
+        let until = if sleeps { state.next_duty() } else { Instant::ZERO };
+        state.leader = Some(until);
+        let wakers = if sleeps { self.settle(state) } else { Vec::new() };
+        let poller = MutexGuard::unlocked(state, || {
+            wakers.into_iter().for_each(Waker::wake);
+            let mut poller = self.poller.lock();
+            let (poll, events) = &mut *poller;
+            let (timeout, spin) = match sleeps {
+                true => (until.finite().map(|until| until - clock::now()), self.busy_poll),
+                false => (Some(Duration::ZERO), Duration::ZERO),
+            };
+            Socket::wait(poll, events, timeout, spin);
+            poller
+        });
+        self.turn(state, &poller.1);
+        state.leader = None;
+    }
+
+    fn follow(&self, state: &mut MutexGuard<'_, State>, ticket: Ticket) {
+        let Some(slot) = state.pool.waker_of(ticket) else { return };
+        *slot = Some(unpark_this_thread());
+        let place = state.parked.insert(ticket);
+        let wakers = self.settle(state);
+        MutexGuard::unlocked(state, || {
+            wakers.into_iter().for_each(Waker::wake);
+            thread::park();
+        });
+        state.parked.remove(place);
+        if state.pool.waker_of(ticket).and_then(Option::take).is_none() {
+            state.woken -= 1;
+        }
+    }
+}

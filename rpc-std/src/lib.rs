@@ -1,0 +1,45 @@
+//! Trunkline's blocking client: many threads share it, and it has no thread or async runtime of its own.
+//!
+//! ```
+//! use rpc_std::{Client, ErrorKind, Outcome, RemoteError, service};
+//!
+//! #[service(name = "ClientProtocol", version = 1, wires(native, writable))]
+//! pub trait Calc {
+//!     #[idempotent]
+//!     fn add(&self, a: i32, b: i32) -> Result<i32, RemoteError>;
+//! }
+//!
+//! // Nothing listens on this port, and the error says so.
+//! let calc = CalcProxy::new(Client::builder().connect_retries(0).connect("127.0.0.1:1")?);
+//! let error = calc.add(5, 6).unwrap_err();
+//! assert_eq!((error.kind(), error.outcome()), (ErrorKind::Unreachable, Outcome::NotRun));
+//! # Ok::<(), rpc_std::RpcError>(())
+//! ```
+//!
+//! `docs/client.md` is the guide.
+
+mod client;
+mod clock;
+mod engine;
+mod socket;
+
+pub use client::{Batch, Builder, Client, ClientOf, Items, Pending, Pipelined};
+#[doc(hidden)]
+pub use rpc_sans_io::__proto;
+#[doc(inline)]
+pub use rpc_sans_io::__proto::__private::macros::{std_message as message, std_service as service};
+pub use rpc_sans_io::pool::{Answer, CallIds, ClientStats};
+pub use rpc_sans_io::transport::Address;
+pub use rpc_sans_io::{
+    CallContext, CallInfo, Context, Error, ErrorKind, Escaped, Exception, Interceptor, Outcome, Proof,
+    RemoteError, Reply, RpcError, User, builtin, java_enum, method, security, wire, writable,
+};
+
+/// What `rpc-smol` shares with this crate. It is no part of the public API.
+#[doc(hidden)]
+pub mod __adapter {
+    pub use crate::client::{Call, Decode, ItemReader, Mode};
+    pub use crate::clock::{now, recent, to_std};
+    pub use crate::engine::Engine;
+    pub use crate::socket::{Received, Socket};
+}
