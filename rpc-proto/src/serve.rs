@@ -78,10 +78,17 @@ pub trait Responder {
     fn finish<M: Method>(&mut self, result: Result<M::Ok, M::Err>) {
         let wire = self.wire();
         let written = match &result {
+            // A line has one server, so standby means nothing there and firmware links no class names.
+            _ if wire.dialect() == Dialect::Line => {
+                let failure = Failure::new(ErrorKind::Application, Outcome::Failed, "");
+                self.respond(result.as_ref().map(drop).map_err(|_| failure), |out| match &result {
+                    Ok(value) => M::encode_ok(wire, value, out),
+                    Err(error) => M::encode_err(error, out),
+                })
+            }
             Ok(value) => self.respond(Ok(()), |out| M::encode_ok(wire, value, out)),
             Err(error) => {
-                // A line has one server, so standby means nothing there and firmware links no class names.
-                let exception = if wire.dialect() == Dialect::Line { None } else { M::to_exception(error) };
+                let exception = M::to_exception(error);
                 let java = exception.as_ref().map(|exception| {
                     let ((kind, outcome), (class, message)) =
                         (meaning_of(exception.class()), exception.parts());

@@ -27,6 +27,7 @@ impl<'de> Decoder<'de> {
     #[inline]
     pub fn new(body: &'de [u8]) -> Self {
         let budget = body.len().saturating_mul(BUDGET_PER_BYTE).saturating_add(BASE_BUDGET).min(MAX_DECODED);
+        let budget = if METERED { budget } else { 0 };
         Self { postcard: postcard::Deserializer::from_bytes(body), budget, place: 0, depth: 0 }
     }
 
@@ -39,7 +40,7 @@ impl<'de> Decoder<'de> {
     }
 
     /// Reads the next value.
-    #[inline]
+    #[inline(always)]
     pub fn read<T: Deserialize<'de>>(&mut self) -> Result<T, CodecError> {
         self.value().map_err(|error| match error {
             _ if METERED && self.depth > MAX_DEPTH => {
@@ -52,7 +53,7 @@ impl<'de> Decoder<'de> {
     }
 
     /// Checks that nothing is left.
-    #[inline]
+    #[inline(always)]
     pub fn end(self) -> Result<(), CodecError> {
         CodecError::end_of(self.postcard.finalize().unwrap_or_default())
     }

@@ -50,11 +50,13 @@ impl CodecError {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn end_of(rest: &[u8]) -> Result<(), Self> {
         if rest.is_empty() { Ok(()) } else { Err(Self::TRAILING) }
     }
 
     /// The failure of a call whose request has this fault.
+    #[inline(always)]
     pub fn in_request(self) -> Failure<'static> {
         let kind = match self {
             Self::Full => ErrorKind::Full,
@@ -69,6 +71,7 @@ impl CodecError {
     }
 
     /// The failure of a call whose reply has this fault.
+    #[inline(always)]
     pub fn in_reply(self) -> Failure<'static> {
         let kind = if matches!(self, Self::Full | Self::TooLarge) {
             ErrorKind::TooLarge

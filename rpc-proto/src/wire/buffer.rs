@@ -72,7 +72,8 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn byte(&mut self, byte: u8) {
         match &mut self.store {
-            Store::Fixed(vec) => self.overflowed |= vec.push(byte).is_err(),
+            // Firmware then has one routine that appends, and no copy of `push` at each use.
+            Store::Fixed(_) => self.put(&[byte]),
             #[cfg(feature = "alloc")]
             Store::Heap(vec) => vec.push(byte),
         }

@@ -25,17 +25,18 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn varint(&mut self) -> Option<u64> {
         let mut value = 0;
-        let mut shift = 0;
+        // A 32-bit processor multiplies in place, but needs a routine to shift by a variable.
+        let mut scale = 1;
         loop {
-            let [byte] = self.array()?;
-            if shift == 63 && byte > 1 {
+            let &byte = self.0.split_off_first()?;
+            if scale == 1 << 63 && byte > 1 {
                 return None;
             }
-            value |= u64::from(byte & 0x7f) << shift;
+            value |= u64::from(byte & 0x7f) * scale;
             if byte < 0x80 {
                 return Some(value);
             }
-            shift += 7;
+            scale <<= 7;
         }
     }
 

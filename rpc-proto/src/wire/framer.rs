@@ -28,7 +28,14 @@ pub struct Frame<'a> {
     pub tag: u32,
 }
 
-impl Frame<'_> {
+impl<'a> Frame<'a> {
+    /// On a line: a client's frame as its header and its body. A malformed frame gives `None`, and so does
+    /// a hello that does not name the tag that sealed it.
+    #[inline(always)]
+    pub fn into_request(self) -> Option<(Request<'a>, &'a mut [u8])> {
+        native::split_request(self.bytes, self.tag)
+    }
+
     /// On a line: whether this is an undamaged hello, which names the tag that sealed it.
     pub fn opens_link(&self) -> bool {
         native::tag_of_hello(self.bytes) == Some(self.tag.into())
@@ -163,38 +170,48 @@ impl<W: Wire> Framer<W> {
         out: &mut Writer<'_>,
         content: impl FnOnce(&mut Writer<'_>) -> Result<bool, CodecError>,
     ) -> Result<(), CodecError> {
-        let start = out.position();
-        out.put(if self.wire.dialect() == Dialect::Line { &line::LEAD } else { &[0; 4] });
+        let start = self.begin(out);
         let keep = content(out);
-        self.finish(start, keep, out)
+        match (self.finish(start, matches!(keep, Ok(true)), out), keep) {
+            (_, Ok(false)) | (None, Ok(true)) => Ok(()),
+            (Some(Unfit::Full), _) => Err(CodecError::Full),
+            (Some(Unfit::TooLarge), Ok(true)) => Err(CodecError::TooLarge),
+            (_, Err(error)) => Err(error),
+        }
     }
 
     #[inline]
-    fn finish(
-        &self,
-        start: usize,
-        keep: Result<bool, CodecError>,
-        out: &mut Writer<'_>,
-    ) -> Result<(), CodecError> {
+    fn begin(&self, out: &mut Writer<'_>) -> usize {
+        let start = out.position();
+        out.put(if self.wire.dialect() == Dialect::Line { &line::LEAD } else { &[0; 4] });
+        start
+    }
+
+    /// Completes the frame at `start` if it is to be kept and fits, and otherwise removes it.
+    #[inline]
+    fn finish(&self, start: usize, keep: bool, out: &mut Writer<'_>) -> Option<Unfit> {
         let lead = if self.wire.dialect() == Dialect::Line { line::LEAD.len() } else { 4 };
         let len = (out.position() - start).saturating_sub(lead) + core::mem::take(&mut out.detached);
-        let mut keep = match u32::try_from(len) {
-            Ok(len) if len <= self.limit => keep,
-            _ => keep.and(Err(CodecError::TooLarge)),
-        };
-        if keep == Ok(true) {
+        let mut unfit = u32::try_from(len).map_or(true, |len| len > self.limit).then_some(Unfit::TooLarge);
+        if keep && unfit.is_none() {
             if self.wire.dialect() == Dialect::Line {
                 line::seal(start, self.tag, out);
             } else if let Some(prefix) = out.since(start).first_chunk_mut() {
                 *prefix = (len as u32).to_be_bytes();
             }
         }
-        if core::mem::take(&mut out.overflowed) && keep != Ok(false) {
-            keep = Err(CodecError::Full);
+        if core::mem::take(&mut out.overflowed) {
+            unfit = Some(Unfit::Full);
         }
-        if keep != Ok(true) {
+        if !keep || unfit.is_some() {
             out.truncate(start);
         }
-        keep.map(drop)
+        unfit
     }
+}
+
+/// Why a frame was removed. It fits a register, which a `CodecError` does not.
+enum Unfit {
+    Full,
+    TooLarge,
 }

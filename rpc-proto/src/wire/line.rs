@@ -30,11 +30,11 @@ pub(super) fn seal(start: usize, tag: u32, out: &mut Writer<'_>) {
     }
     let cells = Cell::from_mut(out.since(start + 1)).as_slice_of_cells();
     let set = |at: usize, byte| cells.get(at).map_or((), |cell| cell.set(byte));
-    cells.iter().rev().zip(cells.iter().rev().skip(growth)).for_each(|(to, from)| to.set(from.get()));
+    cells.iter().enumerate().rev().for_each(|(at, cell)| set(at + growth, cell.get()));
 
     let mut state = EncoderState::default();
     let mut end = 1;
-    for cell in cells.iter().skip(1 + growth) {
+    for cell in cells.get(1 + growth..).unwrap_or_default() {
         match state.push(cell.get()) {
             PushResult::AddSingle(byte) => set(end, byte),
             PushResult::ModifyFromStartAndSkip((at, code)) => set(at, code),

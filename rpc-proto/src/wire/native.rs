@@ -45,7 +45,7 @@ struct Head<'a> {
     metadata: &'a [u8],
 }
 
-#[inline]
+#[inline(always)]
 fn read_head<'a>(cursor: &mut Cursor<'a>) -> Option<Head<'a>> {
     let [first] = cursor.array()?;
     Some(Head {
@@ -68,21 +68,55 @@ fn write_head(first: u8, id: u64, out: &mut Writer<'_>) {
 
 #[inline]
 pub(super) fn read_request<'a>(cursor: &mut Cursor<'a>) -> Option<Request<'a>> {
-    let head = read_head(cursor)?;
+    read_after_head(read_head(cursor)?, cursor)
+}
+
+/// A request borrows only from its head, so the body can stay mutable without a second pass.
+#[inline(always)]
+pub(super) fn split_request(frame: &mut [u8], tag: u32) -> Option<(Request<'_>, &mut [u8])> {
+    let mut cursor = Cursor(frame);
+    let Head { kind, id, timeout_ms, metadata } = read_head(&mut cursor)?;
+    if kind == HELLO && id != tag.into() {
+        return None;
+    }
+    let (end, metadata_len) = (frame.len() - cursor.0.len(), metadata.len());
+    let (head, rest) = frame.split_at_mut_checked(end)?;
+    let mut cursor = Cursor(rest);
+    let metadata = head.get(end - metadata_len..)?;
+    let request = read_after_head(Head { kind, id, timeout_ms, metadata }, &mut cursor)?;
+    let start = rest.len() - cursor.0.len();
+    Some((request, rest.get_mut(start..)?))
+}
+
+#[inline(always)]
+fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Request<'a>> {
+    let options = read_options(if matches!(head.kind, HELLO..=ONE_WAY) { head.metadata } else { &[] })?;
     Some(match head.kind {
-        CALL | ONE_WAY => Request::Call(read_call(&head, cursor)?),
+        CALL | ONE_WAY => {
+            let protocol = u16::from_le_bytes(cursor.array()?);
+            let version = cursor.varint()?;
+            let [m0, m1, shape @ ..] = cursor.array::<6>()?;
+            let key = Key {
+                protocol,
+                version,
+                method: u16::from_le_bytes([m0, m1]),
+                shape: u32::from_le_bytes(shape),
+            };
+            Request::Call(CallHeader {
+                retry: options.retry,
+                timeout_ms: head.timeout_ms,
+                one_way: head.kind == ONE_WAY,
+                credit: options.credit,
+                once: options.incarnation.map(|incarnation| Once { incarnation, floor: options.floor }),
+                metadata: Metadata(head.metadata),
+                ..CallHeader::new(head.id, Target::Key(key))
+            })
+        }
         HELLO => {
-            cursor.array().filter(|&version| version == [VERSION])?;
-            let mut hello = Hello { client: cursor.array()?, ..Hello::default() };
-            for field in Fields::new(head.metadata) {
-                match field? {
-                    (1, Value::Bytes(user)) => hello.user = Some(str::from_utf8(user).ok()?),
-                    (2, Value::Bytes(user)) => hello.real_user = Some(str::from_utf8(user).ok()?),
-                    (3, Value::Bytes(token)) => hello.token = Some(token),
-                    _ => {}
-                }
-            }
-            Request::Hello(hello)
+            let [VERSION, client @ ..] = cursor.array::<17>()? else { return None };
+            let text = |bytes: Option<&'a [u8]>| bytes.map(str::from_utf8).transpose().ok();
+            let (user, real_user) = (text(options.user)?, text(options.real_user)?);
+            Request::Hello(Hello { client, user, real_user, protocol: None, token: options.token })
         }
         CANCEL => Request::Cancel(head.id),
         GRANT => Request::Credit { id: head.id, total: cursor.varint()? },
@@ -92,29 +126,34 @@ pub(super) fn read_request<'a>(cursor: &mut Cursor<'a>) -> Option<Request<'a>> {
     })
 }
 
-#[inline]
-fn read_call<'a>(head: &Head<'a>, cursor: &mut Cursor<'a>) -> Option<CallHeader<'a>> {
-    let key = Key {
-        protocol: u16::from_le_bytes(cursor.array()?),
-        version: cursor.varint()?,
-        method: u16::from_le_bytes(cursor.array()?),
-        shape: u32::from_le_bytes(cursor.array()?),
-    };
-    let mut call = CallHeader::new(head.id, Target::Key(key));
-    (call.one_way, call.timeout_ms, call.metadata) =
-        (head.kind == ONE_WAY, head.timeout_ms, Metadata(head.metadata));
-    let (mut incarnation, mut floor) = (None, 0);
-    for field in Fields::new(head.metadata) {
+/// The metadata fields of a hello and of a call. Their numbers differ, so one loop reads either.
+#[derive(Default)]
+struct Options<'a> {
+    user: Option<&'a [u8]>,
+    real_user: Option<&'a [u8]>,
+    token: Option<&'a [u8]>,
+    retry: u32,
+    credit: u32,
+    incarnation: Option<u64>,
+    floor: u64,
+}
+
+#[inline(always)]
+fn read_options(metadata: &[u8]) -> Option<Options<'_>> {
+    let mut options = Options::default();
+    for field in Fields::new(metadata) {
         match field? {
-            (RETRY, Value::Number(retry)) => call.retry = unzigzag(retry).max(0) as u32,
-            (CREDIT, Value::Number(credit)) => call.credit = credit.min(u32::MAX.into()) as u32,
-            (INCARNATION, Value::Number(number)) => incarnation = Some(number),
-            (FLOOR, Value::Number(id)) => floor = id,
+            (1, Value::Bytes(user)) => options.user = Some(user),
+            (2, Value::Bytes(user)) => options.real_user = Some(user),
+            (3, Value::Bytes(token)) => options.token = Some(token),
+            (RETRY, Value::Number(retry)) => options.retry = unzigzag(retry).max(0) as u32,
+            (CREDIT, Value::Number(credit)) => options.credit = credit.min(u32::MAX.into()) as u32,
+            (INCARNATION, Value::Number(number)) => options.incarnation = Some(number),
+            (FLOOR, Value::Number(id)) => options.floor = id,
             _ => {}
         }
     }
-    call.once = incarnation.map(|incarnation| Once { incarnation, floor });
-    Some(call)
+    Some(options)
 }
 
 /// The link tag that a hello on a line asks for, if `frame` is a hello.
@@ -217,7 +256,7 @@ pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>>
 }
 
 /// Gives whether the wire has such a frame.
-#[inline]
+#[inline(always)]
 pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> bool {
     let (kind, id) = match *response {
         Response::Reply { to, state_id, ended } => (

@@ -42,8 +42,8 @@ pub use client::{Client, Clock, Stream};
 pub use server::Server;
 pub use services::{ServiceList, Services};
 
-/// The most that is read from a port at once.
-const CHUNK: usize = 32;
+/// The most that is read from a port at once. So few bytes are cleared without a call of `memset`.
+const CHUNK: usize = 16;
 
 /// The longest frame that fits a buffer of `size` bytes, with its checksum, COBS's codes and the two zeros.
 const fn max_frame(size: usize) -> u32 {

@@ -4,9 +4,9 @@ use rpc_proto::body::CodecError;
 use rpc_proto::method::MethodKind;
 use rpc_proto::serve::{Exchange, Responder, Service};
 use rpc_proto::wire::{
-    Buffer, CallHeader, ClientId, Failure, Framer, Metadata, ReplyTo, Response, Wire, Writer,
+    Buffer, CallHeader, ClientId, Dialect, Failure, Framer, Metadata, ReplyTo, Response, Wire, Writer,
 };
-use rpc_proto::{CallContext, Context, ErrorKind};
+use rpc_proto::{CallContext, Context, ErrorKind, Outcome};
 
 use super::route;
 
@@ -46,7 +46,7 @@ impl<'a, W: Wire> Call<'a, W> {
     }
 
     /// The call as a service takes it, with its answer going to `out`.
-    #[inline]
+    #[inline(always)]
     pub fn exchange<'b, B: Buffer>(self, out: &'b mut B) -> impl Exchange + use<'a, 'b, W, B> {
         InPlace {
             answer: Answer { replier: self.replier(), out },
@@ -157,6 +157,28 @@ impl<'a, 'b, W: Wire, B: Buffer> Responder for InPlace<'a, 'b, W, B> {
     ) -> Result<(), CodecError> {
         self.answer.respond(ended, body)
     }
+
+    #[inline(always)]
+    fn fail(&mut self, failure: Failure<'_>) {
+        let Answer { replier: Replier { framer, to, one_way }, out } = &mut self.answer;
+        match framer.wire.dialect() {
+            Dialect::Line if *one_way => {}
+            Dialect::Line => fail_on_line(*framer, to.id, (failure.kind, failure.outcome), *out),
+            _ => self.answer.fail(failure),
+        }
+    }
+}
+
+/// Takes no words and no part of the call but its id, so that firmware need keep neither.
+fn fail_on_line<W: Wire>(
+    framer: Framer<W>,
+    id: u64,
+    (kind, outcome): (ErrorKind, Outcome),
+    out: &mut impl Buffer,
+) {
+    let (to, ended) = (ReplyTo { id, ..ReplyTo::default() }, Err(Failure::new(kind, outcome, "")));
+    let _ =
+        framer.write_response(&Response::Reply { to, state_id: None, ended }, &mut out.writer(), |_| Ok(()));
 }
 
 impl<W: Wire, B: Buffer> Exchange for InPlace<'_, '_, W, B> {

@@ -2,23 +2,26 @@
 
 use rpc_proto::wire::{Buffer, CallHeader, Frame, Framer, Request, Response, Wire};
 
-use super::{Event, Phase, Server};
+use super::{Call, Event, Phase, Server};
 
 /// Tells a call from the line's repeat of one.
 #[derive(Debug, Default)]
 pub(super) struct Repeats {
     highest: u64,
-    /// The id and the retry count of the last call.
-    last: (u64, u32),
+    /// The low half of the id, and the retry count of the last call.
+    last: (u32, u32),
 }
 
 impl Repeats {
     /// First attempts come in the order of their ids; a retry has an old id.
     pub(super) fn is_new(&mut self, call: &CallHeader<'_>) -> bool {
-        let this = (call.id, call.retry);
-        let is_new = call.id > self.highest || (call.retry > 0 && this != self.last);
-        (self.highest, self.last) = (self.highest.max(call.id), this);
-        is_new
+        let this = (call.id as u32, call.retry);
+        let last = core::mem::replace(&mut self.last, this);
+        if call.id > self.highest {
+            self.highest = call.id;
+            return true;
+        }
+        call.retry > 0 && this != last
     }
 }
 
@@ -41,33 +44,38 @@ impl Server<rpc_proto::wire::Line> {
 }
 
 impl<W: Wire> Server<W> {
+    /// What is out of turn or malformed is skipped, since a line cannot be closed.
+    #[inline]
     pub(super) fn handle_line_frame<'a>(
         &mut self,
         frame: Frame<'a>,
         out: &mut impl Buffer,
     ) -> Option<Event<'a, W>> {
+        let framer = Framer { tag: frame.tag, ..self.framer };
         let is_known = self.phase == Phase::Open && frame.tag == self.framer.tag;
-        match (frame.opens_link(), is_known) {
-            (true, true) => {
+        let (request, body) = frame.into_request()?;
+        let answer = match request {
+            Request::Hello(hello) => {
                 self.phase = Phase::Greeted;
-                return None;
+                if is_known {
+                    return None;
+                }
+                (self.framer, self.client, self.repeats) = (framer, Some(hello.client), Repeats::default());
+                return Some(Event::Hello(hello));
             }
-            (true, false) => {
-                (self.framer.tag, self.phase, self.repeats) = (frame.tag, Phase::Hello, Repeats::default());
+            Request::Call(header) if is_known => {
+                let header = CallHeader { client: self.client, ..header };
+                return self.repeats.is_new(&header).then(|| Event::Call(Call::new(framer, header, body)));
             }
-            (false, true) => {}
-            (false, false) => {
-                // Damage gives a random tag, so only a client whose frame came whole can read this reset.
-                let refused = match self.framer.read_request(frame.bytes).ok()?.0 {
-                    Request::Call(call) => Some(call.id),
-                    Request::Unknown => return None,
-                    _ => None,
-                };
-                let framer = Framer { tag: frame.tag, ..self.framer };
-                let _ = framer.write_response(&Response::Reset(refused), &mut out.writer(), |_| Ok(()));
-                return None;
-            }
-        }
-        self.handle_frame(frame.bytes, out).ok()?
+            Request::Cancel(id) if is_known => return Some(Event::Cancel(id)),
+            Request::Credit { id, total } if is_known => return Some(Event::Credit { id, total }),
+            Request::Ping(_) if is_known => Response::Pong,
+            Request::Sasl | Request::Unknown => return None,
+            // Damage gives a random tag, so only a client whose frame came whole can read this reset.
+            Request::Call(header) => Response::Reset(Some(header.id)),
+            _ => Response::Reset(None),
+        };
+        let _ = framer.write_response(&answer, &mut out.writer(), |_| Ok(()));
+        None
     }
 }

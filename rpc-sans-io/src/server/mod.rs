@@ -27,7 +27,7 @@ pub struct Server<W> {
     framer: Framer<W>,
     welcome: Welcome,
     phase: Phase,
-    client: ClientId,
+    client: Option<ClientId>,
     repeats: line::Repeats,
 }
 
@@ -79,7 +79,7 @@ impl<W: Wire> Server<W> {
             framer: Framer { wire, limit: MAX_FRAME, tag: 0 },
             welcome: Welcome { incarnation, retention_ms: 0, max_frame: MAX_FRAME },
             phase: if wire.dialect() == Dialect::Line { Phase::Hello } else { Phase::Preamble },
-            client: [0; 16],
+            client: None,
             repeats: line::Repeats::default(),
         }
     }
@@ -224,14 +224,11 @@ impl<W: Wire> Server<W> {
         };
         match (request, self.phase) {
             (Request::Call(header), Phase::Open) => {
-                if self.on_line() && !self.repeats.is_new(&header) {
-                    return Ok(None);
-                }
                 // A header that borrows nothing need not be read again once the body is split off.
                 if let (Target::Key(key), []) = (header.target, header.metadata.0) {
                     let (target, metadata) = (Target::Key(key), Default::default());
                     let CallHeader { id, retry, timeout_ms, one_way, credit, once, .. } = header;
-                    let client = Some(self.client);
+                    let client = self.client;
                     let header =
                         CallHeader { id, client, retry, target, timeout_ms, one_way, credit, once, metadata };
                     let start = frame.len() - body_len;
@@ -239,7 +236,7 @@ impl<W: Wire> Server<W> {
                 }
             }
             (Request::Hello(hello), Phase::Hello) => {
-                (self.client, self.phase) = (hello.client, Phase::Greeted)
+                (self.client, self.phase) = (Some(hello.client), Phase::Greeted)
             }
             (Request::Cancel(id), Phase::Open) => return Ok(Some(Event::Cancel(id))),
             (Request::Credit { id, total }, Phase::Open) => return Ok(Some(Event::Credit { id, total })),
@@ -255,7 +252,6 @@ impl<W: Wire> Server<W> {
                 self.phase = Phase::Hello;
                 return Ok(None);
             }
-            _ if self.on_line() => return Ok(None),
             (Request::Call(header), _) => {
                 let to = ReplyTo { client: None, ..header.reply_to() };
                 return Err(out_of_turn(Some(to), "a call came before the connection's hello or context"));
@@ -266,7 +262,7 @@ impl<W: Wire> Server<W> {
         Ok(match self.framer.read_request(head)?.0 {
             Request::Call(mut header) => {
                 if self.framer.wire.dialect() != Dialect::Hadoop {
-                    header.client = Some(self.client);
+                    header.client = self.client;
                 }
                 Some(Event::Call(Call::new(self.framer, header, body)))
             }
@@ -286,6 +282,7 @@ impl<W: Wire> Server<W> {
         failure
     }
 
+    #[inline(always)]
     fn signal(&self, response: &Response<'_>, out: &mut impl Buffer) {
         let framer = Framer { limit: MAX_FRAME, ..self.framer };
         let _ = framer.write_response(response, &mut out.writer(), |_| Ok(()));
