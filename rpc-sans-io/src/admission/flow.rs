@@ -80,8 +80,9 @@ impl Budget {
         self.used.load(Relaxed)
     }
 
+    /// Whether only small calls go on.
     #[inline]
-    fn is_spent(&self) -> bool {
+    pub fn is_spent(&self) -> bool {
         self.used() >= self.limits.server_bytes
     }
 }

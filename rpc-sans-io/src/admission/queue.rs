@@ -165,6 +165,11 @@ impl<T> FairQueue<T> {
         self.state(lane).into_iter().for_each(|state| state.resume_at = Some(state.len / 2));
     }
 
+    /// Whether the lane's pause goes on.
+    pub fn is_paused(&mut self, lane: Lane) -> bool {
+        self.state(lane).is_some_and(|state| state.resume_at.is_some())
+    }
+
     /// Takes the next call. Also gives its lane, and whether that lane's pause is over.
     #[inline]
     pub fn pop(&mut self) -> Option<(T, Lane, bool)> {

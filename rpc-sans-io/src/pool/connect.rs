@@ -176,10 +176,7 @@ impl<X> Pool<X> {
             Address::Ip(address) => address.ip().to_string(),
             Address::Unix(_) | Address::Serial { .. } => "localhost".into(),
         };
-        let peer = Peer {
-            host: &host,
-            address: reached.as_ref().and_then(Address::socket_addr),
-        };
+        let peer = Peer { host: &host, address: reached.as_ref().and_then(Address::socket_addr) };
         let layers = settings.connectors.iter().map(|connector| connector.connect(settings.wire, &peer));
         link.pipe = Pipe::new(layers.collect::<Result<_, _>>()?);
         (link.phase, link.give_up) = (Phase::Handshaking, self.now + settings.connect_timeout);

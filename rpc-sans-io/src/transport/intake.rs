@@ -87,6 +87,12 @@ impl Body {
         self.bytes.capacity()
     }
 
+    /// Its memory, with what has been written there since [`reuse`](Self::reuse).
+    #[inline]
+    pub fn storage(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
     /// Empties it, and lends its memory for something else.
     #[inline]
     pub fn reuse(&mut self) -> &mut Vec<u8> {

@@ -1,0 +1,132 @@
+//! The async client: the blocking client's engine, led by a task on async-io's reactor.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+use std::time::Duration;
+use std::{fmt, io};
+
+use rpc_sans_io::method::Method;
+use rpc_sans_io::proxy::CallResult;
+use rpc_std::__adapter::{Call, Decode, Engine, ItemReader, Mode};
+use rpc_std::ClientOf;
+
+/// A client whose calls are futures. It needs no particular executor. Clones share its connections.
+pub type AsyncClient = ClientOf<Async>;
+
+/// The mode of [`AsyncClient`].
+#[derive(Debug)]
+pub enum Async {}
+
+impl Mode for Async {
+    type Returns<D: Decode> = CallFuture<D>;
+    type Stream<M: Method> = ItemStream<M>;
+
+    fn prepare(engine: &Arc<Engine>) -> io::Result<()> {
+        let driver = spawn_driver(engine, Arc::downgrade(engine))?;
+        engine.set_driver(|| Box::new(driver));
+        Ok(())
+    }
+
+    #[inline]
+    fn unary<D: Decode>(call: Call) -> CallFuture<D> {
+        CallFuture { call, output: PhantomData }
+    }
+
+    fn stream<M: Method>(reader: ItemReader<M>) -> ItemStream<M> {
+        ItemStream(reader)
+    }
+}
+
+/// The task runs on whichever thread wakes it, which is the one that runs the reactor. So it needs no
+/// executor, and goes on whether or not any call's future is polled.
+#[cfg(unix)]
+fn spawn_driver(engine: &Engine, weak: Weak<Engine>) -> io::Result<smol::Task<()>> {
+    use std::os::fd::AsFd;
+
+    use async_io::{Async, Timer};
+    use rpc_sans_io::Instant;
+    use smol::future::FutureExt;
+
+    let sockets = Async::new_nonblocking(engine.registry().as_fd().try_clone_to_owned()?)?;
+    let drive = async move {
+        let (mut timer, mut armed) = (Timer::never(), Instant::NEVER);
+        loop {
+            let is_readable = async { sockets.readable().await.is_ok() };
+            if !is_readable
+                .or(async {
+                    (&mut timer).await;
+                    false
+                })
+                .await
+            {
+                armed = Instant::NEVER;
+            }
+            let Some(due) = weak.upgrade().map(|engine| engine.drive(Duration::ZERO)) else { return };
+            if due != armed {
+                timer = rpc_std::__adapter::to_std(due).map_or_else(Timer::never, Timer::at);
+                armed = due;
+            }
+            if due == Instant::ZERO {
+                // Going through the reactor lets its other tasks run.
+                timer.set_after(Duration::from_micros(20));
+            }
+        }
+    };
+    let (runnable, task) = async_task::spawn(drive, |runnable: async_task::Runnable| _ = runnable.run());
+    runnable.schedule();
+    Ok(task)
+}
+
+/// Here one poller cannot wait for another, so the driver is a thread.
+#[cfg(not(unix))]
+fn spawn_driver(_: &Engine, weak: Weak<Engine>) -> io::Result<std::thread::JoinHandle<()>> {
+    std::thread::Builder::new().name("trunkline-client".into()).spawn(move || {
+        let mut patience = Duration::ZERO;
+        while let Some(engine) = weak.upgrade() {
+            patience = (engine.drive(patience) - rpc_std::__adapter::now()).min(Duration::from_secs(1));
+        }
+    })
+}
+
+/// A call, which starts when it is first polled. Dropping it cancels it.
+#[must_use = "a call does nothing unless it is awaited"]
+pub struct CallFuture<D> {
+    call: Call,
+    output: PhantomData<fn() -> D>,
+}
+
+impl<D: Decode> Future for CallFuture<D> {
+    type Output = D::Output;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<D::Output> {
+        self.call.poll::<D>(cx)
+    }
+}
+
+impl<D> fmt::Debug for CallFuture<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("CallFuture")
+    }
+}
+
+/// The items of a stream. An error is the last, and dropping it stops the producer.
+#[must_use = "dropping a stream cancels it"]
+pub struct ItemStream<M>(ItemReader<M>);
+
+impl<M: Method> smol::stream::Stream for ItemStream<M> {
+    type Item = CallResult<M>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next(cx)
+    }
+}
+
+impl<M: Method> fmt::Debug for ItemStream<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ItemStream({})", M::INFO)
+    }
+}

@@ -1,0 +1,44 @@
+//! Trunkline's server, and its async client, which works under any executor.
+//!
+//! ```
+//! use rpc_smol::{AsyncClient, RemoteError, Server, service};
+//!
+//! #[service(name = "ClientProtocol", version = 1, wires(native, writable))]
+//! pub trait Calc {
+//!     #[idempotent]
+//!     fn add(&self, a: i32, b: i32) -> Result<i32, RemoteError>;
+//! }
+//!
+//! struct Calculator;
+//!
+//! impl Calc for Calculator {
+//!     fn add(&self, a: i32, b: i32) -> Result<i32, RemoteError> {
+//!         Ok(a.wrapping_add(b))
+//!     }
+//! }
+//!
+//! let server = Server::builder().service(CalcService(Calculator)).bind("127.0.0.1:0")?;
+//! let calc = CalcProxy::new(AsyncClient::connect(server.local_addr())?);
+//! assert_eq!(smol::block_on(calc.add(5, 6))?, 11);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! `docs/server.md` and `docs/client.md` are the guides.
+
+mod client;
+mod server;
+
+pub use client::{AsyncClient, CallFuture, ItemStream};
+#[doc(hidden)]
+pub use rpc_sans_io::__proto;
+#[doc(inline)]
+pub use rpc_sans_io::__proto::__private::macros::{smol_message as message, smol_service as service};
+pub use rpc_sans_io::admission::Limits;
+pub use rpc_std::{
+    Address, Answer, CallContext, CallIds, CallInfo, ClientOf, ClientStats, Context, Error, ErrorKind,
+    Escaped, Exception, Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, java_enum,
+    method, security, wire, writable,
+};
+pub use server::{ConnectionInfo, MethodStats, Percentiles, RawCall, Server, ServerBuilder, ServerStats};
+/// What an async stream handler returns, and what [`ItemStream`] implements.
+pub use smol::stream::Stream;

@@ -1,0 +1,13 @@
+//! Running calls: finding their methods, the handler pool, and answering.
+
+mod context;
+mod handlers;
+mod job;
+mod raw;
+mod services;
+mod stream;
+
+pub(super) use handlers::{Batch, Handlers};
+pub(super) use job::Job;
+pub use raw::RawCall;
+pub(super) use services::{Place, Services};

@@ -1,0 +1,236 @@
+//! Counts and times, cheap enough to be always on. Their labels come from the services, never from a peer.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use rpc_sans_io::method::MethodInfo;
+
+use super::Shared;
+
+/// Each power of two of nanoseconds has this many bits' worth of buckets.
+const PRECISION: u32 = 3;
+/// Enough for 18 minutes.
+const BUCKETS: usize = 38 << PRECISION;
+
+/// A server's counts at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ServerStats {
+    /// The open connections.
+    pub connections: usize,
+    /// The connections that were closed at once, because there were too many.
+    pub refused_connections: u64,
+    /// The connections that were closed for garbage, bad credentials or stalling.
+    pub dropped_connections: u64,
+    /// The calls that wait for a handler.
+    pub queue_len: usize,
+    /// The calls that were answered or skipped without running.
+    pub refused_calls: u64,
+    /// All the bytes received.
+    pub bytes_received: u64,
+    /// All the bytes sent.
+    pub bytes_sent: u64,
+    /// The bytes of requests and replies that it holds, each connection's rounded down to 16 KiB.
+    pub bytes_held: usize,
+    /// The bytes in the retry cache.
+    pub retry_cache_bytes: usize,
+    /// The methods that have run. The fallback's names are `*`.
+    pub methods: Vec<MethodStats>,
+}
+
+/// One method's counts since the server started.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MethodStats {
+    /// The protocol's name.
+    pub protocol: &'static str,
+    /// The protocol's version.
+    pub version: u64,
+    /// The method's name.
+    pub method: &'static str,
+    /// The calls that have run.
+    pub calls: u64,
+    /// Those of them that failed.
+    pub failures: u64,
+    /// From being read to being run.
+    pub queue_time: Percentiles,
+    /// From being run to being answered.
+    pub processing_time: Percentiles,
+}
+
+/// Times, each rounded up by at most an eighth.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Percentiles {
+    /// The median.
+    pub p50: Duration,
+    /// The 90th percentile.
+    pub p90: Duration,
+    /// The 99th percentile.
+    pub p99: Duration,
+    /// The longest.
+    pub max: Duration,
+}
+
+#[derive(Default)]
+pub(super) struct Counters {
+    pub(super) connections: AtomicUsize,
+    pub(super) refused_connections: AtomicU64,
+    pub(super) dropped_connections: AtomicU64,
+    pub(super) refused_calls: AtomicU64,
+    pub(super) bytes_received: AtomicU64,
+    pub(super) bytes_sent: AtomicU64,
+}
+
+/// Counts an event, here and in the `metrics` facade.
+macro_rules! count {
+    ($shared:expr, $counter:ident, $amount:expr) => {{
+        let amount = $amount as u64;
+        $shared.counters.$counter.fetch_add(amount, std::sync::atomic::Ordering::Relaxed);
+        #[cfg(feature = "metrics")]
+        metrics::counter!(concat!("trunkline_", stringify!($counter), "_total")).increment(amount);
+    }};
+}
+pub(super) use count;
+
+impl Counters {
+    pub(super) fn add_connections(&self, change: isize) {
+        self.connections.fetch_add(change as usize, Relaxed);
+        #[cfg(feature = "metrics")]
+        metrics::gauge!("trunkline_connections").increment(change as f64);
+    }
+}
+
+pub(super) struct MethodCounters {
+    pub(super) info: Option<&'static MethodInfo>,
+    failures: AtomicU64,
+    queue: Histogram,
+    processing: Histogram,
+    #[cfg(feature = "metrics")]
+    facade: ([metrics::Counter; 2], [metrics::Histogram; 2]),
+}
+
+impl MethodCounters {
+    pub(super) fn new(info: Option<&'static MethodInfo>) -> Self {
+        #[cfg(feature = "metrics")]
+        let labels = [("protocol", names(info).0), ("method", names(info).1)];
+        Self {
+            info,
+            failures: AtomicU64::new(0),
+            queue: Histogram::new(),
+            processing: Histogram::new(),
+            #[cfg(feature = "metrics")]
+            facade: (
+                ["trunkline_calls_total", "trunkline_failures_total"]
+                    .map(|name| metrics::counter!(name, &labels)),
+                ["trunkline_queue_seconds", "trunkline_processing_seconds"]
+                    .map(|name| metrics::histogram!(name, &labels)),
+            ),
+        }
+    }
+
+    #[inline]
+    pub(super) fn record(&self, queued: Duration, processed: Duration, has_failed: bool) {
+        self.queue.record(queued);
+        self.processing.record(processed);
+        if has_failed {
+            self.failures.fetch_add(1, Relaxed);
+        }
+        #[cfg(feature = "metrics")]
+        {
+            let ([calls, failures], [queue, processing]) = &self.facade;
+            calls.increment(1);
+            failures.increment(has_failed.into());
+            queue.record(queued);
+            processing.record(processed);
+        }
+    }
+
+    fn snapshot(&self) -> Option<MethodStats> {
+        let ((calls, processing_time), (protocol, method)) = (self.processing.summary()?, names(self.info));
+        let (version, failures) = (self.info.map_or(0, |info| info.version), self.failures.load(Relaxed));
+        Some(MethodStats {
+            protocol,
+            version,
+            method,
+            calls,
+            failures,
+            queue_time: self.queue.summary()?.1,
+            processing_time,
+        })
+    }
+}
+
+pub(super) fn names(info: Option<&'static MethodInfo>) -> (&'static str, &'static str) {
+    info.map_or(("*", "*"), |info| (info.protocol, info.name))
+}
+
+struct Histogram(Box<[AtomicU64; BUCKETS]>);
+
+impl Histogram {
+    fn new() -> Self {
+        Self(Box::new([const { AtomicU64::new(0) }; BUCKETS]))
+    }
+
+    #[inline]
+    fn record(&self, time: Duration) {
+        let nanos = time.as_nanos() as u64;
+        let shift = (nanos | 1 << PRECISION).ilog2() - PRECISION;
+        let bucket = ((shift as usize) << PRECISION) + (nanos >> shift) as usize;
+        self.0[bucket.min(BUCKETS - 1)].fetch_add(1, Relaxed);
+    }
+
+    /// The count and the percentiles, unless it is empty.
+    fn summary(&self) -> Option<(u64, Percentiles)> {
+        let running = |total: &mut u64, bucket: &AtomicU64| {
+            *total += bucket.load(Relaxed);
+            Some(*total)
+        };
+        let totals: Vec<_> = self.0.iter().scan(0, running).collect();
+        let count = *totals.last().filter(|&&count| count > 0)?;
+        let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0].map(|share| {
+            let bucket = totals.partition_point(|&total| (total as f64) < count as f64 * share);
+            let shift = (bucket >> PRECISION).saturating_sub(1);
+            Duration::from_nanos(((bucket - (shift << PRECISION) + 1) as u64) << shift)
+        });
+        Some((count, Percentiles { p50, p90, p99, max }))
+    }
+}
+
+pub(super) fn snapshot(shared: &Shared) -> ServerStats {
+    let counters = &shared.counters;
+    ServerStats {
+        connections: counters.connections.load(Relaxed),
+        refused_connections: counters.refused_connections.load(Relaxed),
+        dropped_connections: counters.dropped_connections.load(Relaxed),
+        queue_len: shared.handlers.queue_len(),
+        refused_calls: counters.refused_calls.load(Relaxed),
+        bytes_received: counters.bytes_received.load(Relaxed),
+        bytes_sent: counters.bytes_sent.load(Relaxed),
+        bytes_held: shared.budget.used(),
+        retry_cache_bytes: shared.cache.lock().bytes(),
+        methods: shared
+            .services
+            .endpoints
+            .iter()
+            .filter_map(|endpoint| endpoint.counters.snapshot())
+            .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_at_most_an_eighth_too_high() {
+        let histogram = Histogram::new();
+        (1..=1000).for_each(|micros| histogram.record(Duration::from_micros(micros)));
+        let (count, times) = histogram.summary().unwrap();
+        assert_eq!(count, 1000);
+        for (time, exact) in [(times.p50, 500), (times.p90, 900), (times.p99, 990), (times.max, 1000)] {
+            assert!((exact..=exact * 9 / 8).contains(&time.as_micros()), "{time:?} for {exact} µs");
+        }
+    }
+}
