@@ -1,0 +1,8 @@
+//! Compiles and runs the Rust blocks of the README and the manual.
+#![cfg(doctest)]
+
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[doc = include_str!("../../docs/wire.md")]
+struct Wire;

@@ -1,0 +1,4 @@
+//! What the tests share.
+
+mod docs;
+pub mod wait;
