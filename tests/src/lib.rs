@@ -1,4 +1,5 @@
 //! What the tests share.
 
 mod docs;
+pub mod hadoop;
 pub mod wait;
