@@ -21,6 +21,7 @@
 mod client;
 mod clock;
 mod engine;
+pub mod line;
 mod socket;
 
 pub use client::{Batch, Builder, Client, ClientOf, Items, Pending, Pipelined};

@@ -11,7 +11,9 @@ use rpc_sans_io::transport::Address;
 use rustix::net::RecvFlags;
 
 use crate::clock;
+use crate::line::port::Port;
 
+const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
 /// How many pieces one write gathers.
 const GATHERED: usize = 32;
 
@@ -23,6 +25,8 @@ pub enum Socket {
     /// A Unix socket.
     #[cfg(unix)]
     Unix(UnixStream),
+    /// A serial port, or a stream that stands for one.
+    Line(Port),
 }
 
 /// What a read gave.
@@ -35,11 +39,12 @@ pub struct Received {
 }
 
 macro_rules! each {
-    ($socket:expr, $stream:ident => $action:expr) => {
+    ($socket:expr, $stream:ident => $action:expr, $port:pat => $on_line:expr) => {
         match $socket {
             Socket::Tcp($stream) => $action,
             #[cfg(unix)]
             Socket::Unix($stream) => $action,
+            Socket::Line($port) => $on_line,
         }
     };
 }
@@ -51,6 +56,7 @@ impl Socket {
             Address::Ip(address) => Self::tcp(TcpStream::connect(*address)?),
             #[cfg(unix)]
             Address::Unix(path) => UnixStream::connect(path).map(Self::Unix),
+            Address::Serial { path, baud } => Port::open(path, *baud).map(Self::Line),
             _ => Err(io::Error::new(io::ErrorKind::Unsupported, "this build cannot open such an address")),
         }
     }
@@ -62,7 +68,7 @@ impl Socket {
 
     /// Asks for an event each time that it becomes readable or writable.
     pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
-        each!(self, stream => registry.register(stream, token, Interest::READABLE | Interest::WRITABLE))
+        each!(self, stream => registry.register(stream, token, INTEREST), port => port.register(registry, token, INTEREST))
     }
 
     /// Whether connecting has succeeded yet.
@@ -70,17 +76,18 @@ impl Socket {
         each!(self, stream => match stream.take_error()? {
             Some(error) => Err(error),
             None => Ok(stream.peer_addr().is_ok()),
-        })
+        }, _ => Ok(true))
     }
 
     /// Reads into the spare capacity of `buffer`. The end of the stream is an error.
     pub fn read(&self, buffer: &mut Vec<u8>) -> io::Result<Received> {
         let read = each!(self, stream => stream.try_io(|| {
             Ok(rustix::net::recv(stream, rustix::buffer::spare_capacity(buffer), RecvFlags::empty())?.0)
-        }));
+        }), port => port.read(buffer));
         match read {
             Ok(0) => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer closed the connection")),
-            // Windows reports new bytes only after a read has found none.
+            // Windows and terminals report new bytes only after a read has found none.
+            Ok(count) if matches!(self, Self::Line(_)) => Ok(Received { count, may_have_more: true }),
             Ok(count) => {
                 Ok(Received { count, may_have_more: buffer.len() == buffer.capacity() || cfg!(windows) })
             }
@@ -101,14 +108,14 @@ impl Socket {
                 [only] => socket.send_with_flags(only, NO_SIGNAL),
                 several => socket.send_vectored_with_flags(several, NO_SIGNAL),
             }
-        }));
+        }), port => port.write(&slices[0]));
         written.or_else(|error| if error.kind() == io::ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
     }
 
     /// Ends the stream towards the peer, or both ways.
     pub fn shutdown(&self, how: std::net::Shutdown) {
         // It fails only if the connection has ended already.
-        let _ = each!(self, stream => stream.shutdown(how));
+        let _ = each!(self, stream => stream.shutdown(how), _ => Ok(()));
     }
 
     /// Waits up to `timeout` for events, and for up to `spin` of that without sleeping.

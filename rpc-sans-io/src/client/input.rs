@@ -55,6 +55,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         out: &mut impl Buffer,
     ) -> Result<Option<Event<'a, T>>, Failure<'static>> {
         let (response, body_len) = self.framer.read_response(frame)?;
+        self.liveness.note_answer();
         let mut event = match response {
             Response::Reply { to, state_id, ended } => self.finish(to)?.map(|call| {
                 let uncounted = Failure::garbage("a stream ended without its count of items");
@@ -82,6 +83,9 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             }),
             Response::Welcome(welcome) => {
                 self.welcome = Some(welcome);
+                if self.dialect() == Dialect::Line {
+                    self.expire_oversized();
+                }
                 Some(Event::Welcome(welcome))
             }
             Response::GoAway => Some(Event::GoAway),
@@ -138,21 +142,5 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         };
         let error = RpcError::new(kind, Outcome::Unknown).because(cause);
         self.cancel(id, out).map(|waiter| Err(Event::failed(waiter, error)))
-    }
-
-    /// The server has restarted, or never heard the hello. The link starts again under a new tag.
-    fn reset(&mut self, refused: Option<u64>) -> Option<Event<'static, T>> {
-        // This one answers a frame from before the waiting calls. Their own will tell that they were not run.
-        let names_a_call = refused.is_some_and(|id| self.calls.get_mut(id).is_some());
-        if !names_a_call && self.calls.len() > 0 && !self.liveness.has_pinged {
-            return None;
-        }
-        let error =
-            RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown).because("the peer reset the line");
-        self.framer.tag = self.framer.tag.wrapping_add(0x9e37_79b9);
-        (self.owes_hello, self.welcome) = (true, None);
-        self.handle_close(error.clone());
-        let call = self.calls.remove(refused?)?;
-        Some(Event::failed(call.waiter, error.with_outcome(Outcome::NotRun)))
     }
 }

@@ -5,7 +5,7 @@ use core::time::Duration;
 use rpc_proto::wire::{Buffer, Dialect, Request, Wire};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
-use super::Client;
+use super::{Client, Event};
 use crate::Instant;
 use crate::table::Storage;
 
@@ -42,7 +42,7 @@ impl Liveness {
         if wire != Dialect::Line {
             self.interval = interval.max(Duration::from_millis(1));
         }
-        if wire == Dialect::Native {
+        if wire != Dialect::Hadoop {
             self.patience = dead_after.saturating_sub(interval).max(dead_after / 2);
         }
     }
@@ -54,24 +54,38 @@ impl Liveness {
     }
 
     #[inline]
+    pub(super) fn note_answer(&mut self) {
+        self.dead_at = Instant::NEVER;
+    }
+
+    #[inline]
     pub(super) fn due(&self) -> Instant {
         self.next_ping.min(self.dead_at)
     }
 }
 
 impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
-    pub(super) fn check_liveness(&mut self, now: Instant, out: &mut impl Buffer) {
+    pub(super) fn check_liveness(
+        &mut self,
+        now: Instant,
+        out: &mut impl Buffer,
+    ) -> Option<Event<'static, T>> {
+        if self.liveness.dead_at <= now && self.dialect() == Dialect::Line {
+            return self.end_silent_stream(out).or_else(|| {
+                self.liveness.note_answer();
+                None
+            });
+        }
         let liveness = &mut self.liveness;
         if liveness.dead_at <= now {
             let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown);
-            return self.handle_close(error.because("the server does not answer pings"));
+            self.handle_close(error.because("the server does not answer pings"));
+        } else if liveness.next_ping <= now {
+            (liveness.next_ping, liveness.has_pinged) = (now + liveness.interval, true);
+            liveness.dead_at = liveness.dead_at.min(now + liveness.patience);
+            self.ping(out);
         }
-        if liveness.next_ping > now {
-            return;
-        }
-        (liveness.next_ping, liveness.has_pinged) = (now + liveness.interval, true);
-        liveness.dead_at = liveness.dead_at.min(now + liveness.patience);
-        self.ping(out);
+        None
     }
 
     /// Writes a ping. A line may have lost any frame, so there it also repeats each stream's credit.

@@ -1,6 +1,7 @@
 //! The client's end of one connection: a table of calls, matched to their replies by id.
 
 mod input;
+mod line;
 mod liveness;
 
 use core::time::Duration;
@@ -38,12 +39,16 @@ pub struct Client<W, T, S: Storage> {
     failure: Option<(RpcError, usize)>,
     /// On a line: whether a hello must go before the next call.
     owes_hello: bool,
+    /// On a line: the highest id that was sent under this tag.
+    highest_sent: u64,
     late_replies: u64,
 }
 
 struct Call<T> {
     waiter: T,
     stream: Option<Stream>,
+    /// On a line, its frame's length.
+    len: u32,
 }
 
 /// The counts of a stream: credit in the units of `item_cost`.
@@ -103,6 +108,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             liveness: Liveness::new(wire.dialect()),
             failure: None,
             owes_hello: wire.dialect() == Dialect::Line,
+            highest_sent: 0,
             late_replies: 0,
         }
     }
@@ -114,7 +120,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
     }
 
     /// Sets the silence after which a waiting client pings (3 s), and after which a native server is taken
-    /// for dead (10 s). A line is pinged four times a second, and never taken for dead.
+    /// for dead (10 s). A line is pinged four times a second, and its silence ends only streams.
     pub fn with_ping(mut self, interval: Duration, dead_after: Duration) -> Self {
         self.liveness.configure(self.dialect(), interval, dead_after);
         self
@@ -184,16 +190,20 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             self.open(Hello::default(), out)?;
         }
         header.client = Some(self.id);
+        self.mark_order(&mut header);
         let limit =
             self.welcome.map_or(self.framer.limit, |welcome| welcome.max_frame.min(self.framer.limit));
-        Framer { limit, ..self.framer }.write_request(&Request::Call(header), &mut out.writer(), body)?;
+        let (start, mut end) = (out.len(), 0);
+        Framer { limit, ..self.framer }.write_request(&Request::Call(header), &mut out.writer(), |out| {
+            body(out).map(|()| end = out.position())
+        })?;
         if !header.one_way {
             if self.calls.len() == 0 {
                 self.liveness.start(now);
             }
             let stream =
                 (header.credit > 0).then_some(Stream { items: 0, credit: header.credit.into(), used: 0 });
-            self.calls.insert(header.id, deadline, Call { waiter, stream });
+            self.calls.insert(header.id, deadline, Call { waiter, stream, len: line::frame_len(start, end) });
         }
         Ok(())
     }
@@ -229,10 +239,12 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
     pub fn handle_timeout(&mut self, now: Instant, out: &mut impl Buffer) -> Option<Event<'static, T>> {
         if self.failure.is_none() && self.calls.len() > 0 {
             if let Some((_, id)) = self.calls.next_timer().filter(|&(due, _)| due <= now) {
-                let waiter = self.cancel(id, out)?;
-                return Some(Event::failed(waiter, RpcError::new(ErrorKind::TimedOut, Outcome::Unknown)));
+                let error = self.expiry_of(id);
+                return Some(Event::failed(self.cancel(id, out)?, error));
             }
-            self.check_liveness(now, out);
+            if let Some(event) = self.check_liveness(now, out) {
+                return Some(event);
+            }
         }
         self.drain()
     }

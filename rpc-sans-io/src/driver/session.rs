@@ -56,7 +56,8 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
             io,
             timeout: DEFAULT_TIMEOUT,
             machine: Client::new(Line, u128::from(nonce).to_le_bytes())
-                .with_max_frame(const { max_frame(BUFFER) }),
+                .with_max_frame(const { max_frame(BUFFER) })
+                .with_ping(Duration::ZERO, Duration::MAX),
             inbox: Inbox::new(heapless::Vec::new()),
             out: Outbox::new(),
             millis: 0,

@@ -44,7 +44,7 @@ impl Server<rpc_proto::wire::Line> {
 }
 
 impl<W: Wire> Server<W> {
-    /// What is out of turn or malformed is skipped, since a line cannot be closed.
+    /// What is malformed or too long is skipped, since a line cannot be closed.
     #[inline]
     pub(super) fn handle_line_frame<'a>(
         &mut self,
@@ -53,7 +53,8 @@ impl<W: Wire> Server<W> {
     ) -> Option<Event<'a, W>> {
         let framer = Framer { tag: frame.tag, ..self.framer };
         let is_known = self.phase == Phase::Open && frame.tag == self.framer.tag;
-        let (request, body) = frame.into_request()?;
+        let (request, body) =
+            Some(frame).filter(|frame| frame.bytes.len() <= framer.limit as usize)?.into_request()?;
         let answer = match request {
             Request::Hello(hello) => {
                 self.phase = Phase::Greeted;

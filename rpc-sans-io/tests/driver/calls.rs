@@ -94,9 +94,15 @@ fn what_fits_no_buffer_is_an_error_and_the_next_call_works() {
 
 #[test]
 fn a_client_learns_how_little_the_server_takes() {
-    let mut calc = CalcProxy::new(Bench::new().client_with_buffers::<1024>());
-    assert_eq!(calc.add(2, 3), Ok(5));
-    assert_eq!(failure(calc.echo(&[7; 500])), (ErrorKind::TooLarge, Outcome::NotRun));
+    for len in [109, 110, 500] {
+        let bench = Bench::new();
+        let mut calc = CalcProxy::new(bench.client_with_buffers::<1024>());
+        // The first goes before the server has said anything.
+        for _ in 0..2 {
+            assert_eq!(failure(calc.echo(&vec![7; len])), (ErrorKind::TooLarge, Outcome::NotRun));
+        }
+        assert_eq!((calc.echo(&[7; 108]).unwrap().len(), bench.now.get()), (108, 0));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A new client's settings.
 
 use std::fmt::Display;
+use std::io::{Read, Write};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use rpc_sans_io::{ErrorKind, Interceptor, Outcome, RpcError};
 
 use super::{ClientOf, Mode};
 use crate::engine::Engine;
+use crate::line::bridge::bridge;
 
 /// The settings of a new client.
 #[must_use]
@@ -125,6 +127,23 @@ impl<M: Mode> Builder<M> {
             .and_then(|engine| M::prepare(&engine).map(|()| engine))
             .map_err(|error| RpcError::new(ErrorKind::Unreachable, Outcome::NotRun).because(error))?;
         Ok(ClientOf { engine, options: Arc::new(options), mode: PhantomData })
+    }
+
+    /// Makes a client for a device at the far end of any byte stream, on the wire of a serial line.
+    ///
+    /// Each half gets a thread, so it should block, and deadlines hold however long it does. The threads end
+    /// with the client, once their last read or write returns. Time-outs of the stream's own are harmless.
+    pub fn connect_stream(
+        self,
+        reader: impl Read + Send + 'static,
+        writer: impl Write + Send + 'static,
+    ) -> Result<ClientOf<M>, RpcError> {
+        let address = Address::Serial { path: "(stream)".into(), baud: 115_200 };
+        let client = self.connect(&address)?;
+        let port = bridge(reader, writer)
+            .map_err(|error| RpcError::new(ErrorKind::Unreachable, Outcome::NotRun).because(error))?;
+        client.engine.supplied.get_or_init(|| (address, port));
+        Ok(client)
     }
 }
 

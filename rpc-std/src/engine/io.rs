@@ -50,7 +50,11 @@ impl Engine {
                 Action::Resolve { link, host, port } => (link, self.resolve(link, host, port)),
                 Action::Connect { link, address } => {
                     tracing::debug!(%address, "connecting");
-                    let socket = Socket::connect(&address).and_then(|mut socket| {
+                    let socket = match self.supplied.get().filter(|supplied| supplied.0 == address) {
+                        Some((_, port)) => Ok(Socket::Line(port.clone())),
+                        None => Socket::connect(&address),
+                    };
+                    let socket = socket.and_then(|mut socket| {
                         socket.register(&self.registry, Token(link.0 as usize)).map(|()| socket)
                     });
                     (link, socket.map(|socket| state.pool.attach(link, socket)))

@@ -11,11 +11,13 @@ use std::time::Duration;
 use mio::{Events, Registry, Token};
 use parking_lot::{Mutex, MutexGuard};
 use rpc_sans_io::pool::{ClientStats, LinkId, Pool, Request, Settings, Ticket};
+use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{Instant, Interceptor, Outcome};
 use slab::Slab;
 
 use crate::clock;
+use crate::line::port::Port;
 use crate::socket::Socket;
 
 /// No link has this number.
@@ -27,6 +29,8 @@ const STALE_AFTER: Duration = Duration::from_micros(500);
 pub struct Engine {
     pub(crate) wire: Dialect,
     pub(crate) interceptors: Vec<Box<dyn Interceptor>>,
+    /// The stream that the user has supplied, and the address that stands for it.
+    pub(crate) supplied: OnceLock<(Address, Port)>,
     busy_poll: Duration,
     state: Mutex<State>,
     /// Held by the leader.
@@ -75,6 +79,7 @@ impl Engine {
         Ok(Arc::new_cyclic(|this| Self {
             wire,
             interceptors,
+            supplied: OnceLock::new(),
             busy_poll,
             state: Mutex::new(state),
             poller: Mutex::new((poll, Events::with_capacity(1024))),
