@@ -131,6 +131,7 @@ impl<X> Pool<X> {
             one_ways: VecDeque::new(),
             give_up,
             last_used: self.now,
+            silent_since: Instant::NEVER,
             timer: give_up,
             is_marked: false,
         };
@@ -232,7 +233,7 @@ impl<X> Pool<X> {
             if link.machine.in_flight() == 0 {
                 return self.handle_error(id, "no answer within the connect timeout", self.now);
             }
-            link.give_up = self.now + self.settings.connect_timeout;
+            link.give_up = self.now + self.settings.connect_timeout.max(Duration::from_millis(1));
         }
         let is_idle =
             link.last_used + self.settings.idle_timeout <= self.now && self.settings.wire != Dialect::Line;
@@ -258,8 +259,15 @@ impl<X> Pool<X> {
         }
     }
 
+    /// Lets a link finish the calls that it has framed and then close. Its others are tried again.
+    pub(super) fn drain(&mut self, id: LinkId, error: &RpcError) {
+        let jitter = self.jitter();
+        self.retire(id).into_iter().for_each(|ticket| self.retry(ticket, Err(error.clone()).into(), jitter));
+        self.arm(id);
+    }
+
     /// Stops giving a link new calls, and gives those that it has not framed.
-    pub(super) fn retire(&mut self, id: LinkId) -> Vec<Ticket> {
+    fn retire(&mut self, id: LinkId) -> Vec<Ticket> {
         let Some(link) = self.links.get_mut(id.0) else { return Vec::new() };
         if link.phase != Phase::Draining {
             self.index.remove(&link.key);

@@ -11,6 +11,7 @@ pub struct Items {
     bytes: Vec<u8>,
     position: usize,
     consumed: u64,
+    has_had_any: bool,
 }
 
 impl Items {
@@ -30,8 +31,13 @@ impl Items {
         self.position == self.bytes.len()
     }
 
+    pub(super) fn has_had_any(&self) -> bool {
+        self.has_had_any
+    }
+
     #[inline]
     pub(super) fn push(&mut self, item: &[u8]) {
+        self.has_had_any = true;
         self.bytes.extend_from_slice(&(item.len() as u32).to_ne_bytes());
         self.bytes.extend_from_slice(item);
     }

@@ -58,6 +58,8 @@ pub(super) struct Link<X> {
     /// When the present phase of opening gives up.
     pub(super) give_up: Instant,
     pub(super) last_used: Instant,
+    /// Since when a reply has been awaited without a byte coming.
+    pub(super) silent_since: Instant,
     /// The timer may run early, so that a call need not move it.
     pub(super) timer: Instant,
     pub(super) is_marked: bool,

@@ -171,7 +171,7 @@ impl<X> Pool<X> {
 
     /// Forgets a call, and tells a native server that has it. Gives whether the call may have run.
     pub fn cancel(&mut self, ticket: Ticket) -> Outcome {
-        let outcome = self.withdraw(ticket);
+        let outcome = self.abandon(ticket);
         self.end(ticket, Ok(()).into());
         let call = self.calls.remove(ticket.0);
         if call.is_some_and(|call| !call.attempts.may_have_run) { outcome } else { Outcome::Unknown }

@@ -8,7 +8,7 @@ use rpc_proto::wire::Dialect;
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::{Call, State};
-use super::link::LinkKey;
+use super::link::{LinkKey, Phase};
 use super::{Answer, LinkId, Pool, Ticket};
 
 /// From this size a message goes on a connection of its own.
@@ -78,6 +78,9 @@ impl<X> Pool<X> {
         link.queue.push_back(ticket);
         link.queued += 1;
         link.last_used = self.now;
+        if call.request.kind != MethodKind::OneWay {
+            link.silent_since = link.silent_since.min(self.now);
+        }
         link.mark_unsent(&mut self.unsent);
         if call.has_choice() && !link.is_proven(self.settings.wire) {
             let due = call.deadline.min(self.now + HOP_AFTER);
@@ -85,8 +88,27 @@ impl<X> Pool<X> {
         }
     }
 
+    /// Withdraws a call that is given up. Calls shorter than the pings' patience would never find a dead
+    /// server, and Hadoop's servers answer no pings, so a link that has been silent for long goes too.
+    pub(super) fn abandon(&mut self, ticket: Ticket) -> Outcome {
+        let id = self.calls.get_mut(ticket.0).and_then(|call| call.link());
+        let outcome = self.withdraw(ticket);
+        if let Some(link) = id.and_then(|id| self.links.get_mut(id.0))
+            && matches!(link.phase, Phase::Greeting | Phase::Open)
+            && link.silent_since + self.settings.dead_after <= self.now
+            && self.settings.wire != Dialect::Line
+        {
+            let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::NotRun)
+                .because(format_args!("{}: the server does not answer", link.key.address));
+            let id = link.id;
+            self.calls.get_mut(ticket.0).into_iter().for_each(Call::move_on);
+            self.drain(id, &error);
+        }
+        outcome
+    }
+
     /// Takes a call off its link. Gives whether this attempt may have run.
-    pub(super) fn withdraw(&mut self, ticket: Ticket) -> Outcome {
+    fn withdraw(&mut self, ticket: Ticket) -> Outcome {
         let Some(call) = self.calls.get_mut(ticket.0) else { return Outcome::Unknown };
         let (id, position) = match core::mem::replace(&mut call.state, State::Resting) {
             State::Resting => return Outcome::NotRun,
@@ -97,7 +119,9 @@ impl<X> Pool<X> {
         let Some(link) = self.links.get_mut(id.0) else { return Outcome::Unknown };
         if position.is_some() {
             // The frame is sent in any case, or the ones behind it would make no sense.
-            link.machine.cancel(call.id, link.pipe.frames());
+            if link.machine.cancel(call.id, link.pipe.frames()).is_none() {
+                link.one_ways.retain(|&(_, one_way)| one_way != ticket);
+            }
             link.mark_unsent(&mut self.unsent);
             return Outcome::Unknown;
         }
@@ -112,26 +136,25 @@ impl<X> Pool<X> {
     pub(super) fn handle_call_timer(&mut self, ticket: Ticket) {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
         let deadline = call.deadline;
-        let unproven = match call.state {
-            State::Queued(id) => self.links.get_mut(id.0).filter(|link| !link.is_proven(self.settings.wire)),
-            _ => None,
-        };
-        let unproven = unproven.map(|link| link.key.address.clone());
-        let is_resting = matches!(call.state, State::Resting);
+        let link = call.link().and_then(|id| self.links.get_mut(id.0));
+        let is_queued = matches!(call.state, State::Queued(_));
+        let is_connecting =
+            is_queued && link.as_ref().is_some_and(|link| !link.is_proven(self.settings.wire));
+        let address = link.map(|link| link.key.address.clone());
         self.calls.set_timer(ticket.0, deadline);
         if deadline <= self.now {
-            let outcome = self.withdraw(ticket);
+            let outcome = self.abandon(ticket);
             let Some(call) = self.calls.get_mut(ticket.0) else { return };
-            let error = match unproven {
-                Some(address) => {
-                    call.attempts.timed_out(outcome, Some(format_args!("still connecting to {address}")))
-                }
-                None => call.attempts.timed_out(outcome, None),
+            let doing = match (is_connecting, is_queued) {
+                (true, _) => "still connecting to",
+                (_, true) => "still waiting to write to",
+                _ => "waiting for",
             };
+            let error = call.attempts.timed_out(outcome, doing, address.as_deref());
             self.end(ticket, Err(error).into());
-        } else if is_resting {
+        } else if address.is_none() {
             self.place(ticket);
-        } else if unproven.is_some() {
+        } else if is_connecting {
             self.withdraw(ticket);
             self.calls.get_mut(ticket.0).into_iter().for_each(Call::move_on);
             self.place(ticket);
@@ -144,6 +167,13 @@ impl<X> Pool<X> {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
         let Err(error) = answer.ended else { return self.end(ticket, answer) };
         call.state = State::Resting;
+        // A stream whose handler declined it before any item has not begun.
+        let is_declined = matches!(error.kind(), ErrorKind::Standby | ErrorKind::Retriable);
+        if call.items.take_if(|items| is_declined && !items.has_had_any()).is_some()
+            && call.request.options.timeout.is_none()
+        {
+            call.deadline = self.now + self.settings.timeout;
+        }
         let verdict = match call.items {
             // Items may be with the consumer already.
             Some(_) if error.outcome() == Outcome::NotRun => Err(error.with_outcome(Outcome::Unknown)),
@@ -171,6 +201,10 @@ impl<X> Pool<X> {
 }
 
 impl Call {
+    fn link(&self) -> Option<LinkId> {
+        if let State::Queued(id) | State::Framed(id, _) = self.state { Some(id) } else { None }
+    }
+
     pub(super) fn is_queued_on(&self, link: LinkId) -> bool {
         matches!(self.state, State::Queued(id) if id == link)
     }

@@ -8,6 +8,7 @@ use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::{Request, Settings};
 use crate::Instant;
+use crate::transport::Address;
 
 /// The first wait and the longest, in milliseconds. Each wait is twice the last, give or take a half.
 const CONNECT_BACKOFF: (u64, u64) = (50, 1_000);
@@ -102,16 +103,13 @@ impl Attempts {
         Ok(Retry { moves_on: moves_on && servers > 1, delay })
     }
 
-    /// The error of a call whose time ran out in the state that `outcome` and `doing` describe.
-    pub(super) fn timed_out(
-        &mut self,
-        outcome: Outcome,
-        doing: Option<core::fmt::Arguments<'_>>,
-    ) -> RpcError {
+    /// The error of a call whose time ran out while it was `doing` something with `server`, or resting.
+    pub(super) fn timed_out(&mut self, outcome: Outcome, doing: &str, server: Option<&Address>) -> RpcError {
         let error = RpcError::new(ErrorKind::TimedOut, outcome);
-        let error = match (self.telling.take(), doing) {
+        // Earlier attempts are not to blame for one that was sent.
+        let error = match (self.telling.take().filter(|_| outcome == Outcome::NotRun), server) {
             (Some(earlier), _) => error.because(format_args!("{}: {}", earlier.kind(), earlier.detail())),
-            (None, Some(doing)) => error.because(doing),
+            (None, Some(server)) => error.because(format_args!("{doing} {server}")),
             (None, None) => error,
         };
         self.conclude(error)

@@ -94,6 +94,9 @@ impl<X> Pool<X> {
         while count > 0 && self.handle_frame(id) {}
         let Some(link) = self.links.get_mut(id.0) else { return };
         link.intake.rest(&mut self.spare);
+        if count > 0 {
+            link.silent_since = Instant::NEVER;
+        }
         if link.queued > 0 || link.pipe.unsent() > 0 {
             link.mark_unsent(&mut self.unsent);
         }
@@ -137,13 +140,7 @@ impl<X> Pool<X> {
                 Self::note_item(&mut self.calls, &mut self.wakers, waiter, Some(body))
             }
             Event::Welcome(_) => {}
-            Event::GoAway => {
-                let error = RpcError::new(ErrorKind::Closing, Outcome::NotRun);
-                let jitter = self.jitter();
-                self.retire(id)
-                    .into_iter()
-                    .for_each(|ticket| self.retry(ticket, Err(error.clone()).into(), jitter));
-            }
+            Event::GoAway => self.drain(id, &RpcError::new(ErrorKind::Closing, Outcome::NotRun)),
         }
         true
     }
@@ -186,7 +183,8 @@ impl<X> Pool<X> {
         }
         if let Some(info) = call.request.info() {
             self.bulky.retain(|&bulky| !core::ptr::eq(bulky, info));
-            self.bulky.extend((answer.body.len() >= BULK).then_some(info));
+            // A long request finds the bulk lane by itself, and says nothing of the method's short ones.
+            self.bulky.extend((answer.body.len() >= BULK && call.request.body.len() < BULK).then_some(info));
         }
         self.end(ticket, answer);
     }

@@ -46,6 +46,8 @@ struct State {
     pool: Pool<Socket>,
     /// While somebody waits on the sockets for everybody: when they will stop.
     leader: Option<Instant>,
+    /// The call of a leader that sleeps. Another thread may end it, by a write or a failed look-up.
+    leaders_call: Option<Ticket>,
     last_turn: Instant,
     /// The links that have more to read, and whether their stream may have ended.
     unread: Vec<(LinkId, bool)>,
@@ -70,6 +72,7 @@ impl Engine {
         let state = State {
             pool: Pool::new(settings, client),
             leader: None,
+            leaders_call: None,
             last_turn: Instant::ZERO,
             unread: Vec::new(),
             parked: Slab::new(),
@@ -96,14 +99,14 @@ impl Engine {
         let now = clock::now();
         let mut state = self.state.lock();
         if state.leader.is_none() && now - state.last_turn > STALE_AFTER {
-            self.lead(&mut state, false);
+            self.lead(&mut state, None);
         }
         let ticket = state.pool.start(request, now);
         let is_alone = state.pool.stats().calls == 1;
         state.owes_flush |= sends;
         if sends && state.leader.is_none() && self.open_links(&mut state) {
             // A nearby server has accepted by now, and the call need not wait for somebody to wait.
-            self.lead(&mut state, false);
+            self.lead(&mut state, None);
         }
         self.leave(state);
         (ticket, is_alone)
@@ -191,7 +194,8 @@ impl Engine {
             self.transmit_all(state);
             wakers.append(&mut state.pool.take_wakers());
         }
-        let due = state.next_duty();
+        let is_leader_done = state.leaders_call.is_some_and(|ticket| state.pool.is_ready(ticket));
+        let due = if is_leader_done { Instant::ZERO } else { state.next_duty() };
         match &mut state.leader {
             Some(until) if due < *until => {
                 *until = Instant::ZERO;

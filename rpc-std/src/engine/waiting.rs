@@ -52,7 +52,7 @@ impl Engine {
             }
             state.owes_flush = state.woken > 0;
             if state.leader.is_none() {
-                self.lead(&mut state, true);
+                self.lead(&mut state, Some(ticket));
             } else {
                 self.follow(&mut state, ticket);
             }
@@ -63,7 +63,7 @@ impl Engine {
     pub(crate) fn is_ready(&self, ticket: Ticket) -> bool {
         let mut state = self.state.lock();
         if state.leader.is_none() && !state.pool.is_ready(ticket) {
-            self.lead(&mut state, false);
+            self.lead(&mut state, None);
         }
         let is_ready = state.pool.is_ready(ticket);
         state.owes_flush |= !is_ready;
@@ -71,11 +71,12 @@ impl Engine {
         is_ready
     }
 
-    /// Takes one turn as the leader.
-    pub(super) fn lead(&self, state: &mut MutexGuard<'_, State>, sleeps: bool) {
+    /// Takes one turn as the leader, sleeping only if it `waits_for` a call.
+    pub(super) fn lead(&self, state: &mut MutexGuard<'_, State>, waits_for: Option<Ticket>) {
+        let sleeps = waits_for.is_some();
         let until = if sleeps { state.next_duty() } else { Instant::ZERO };
-        state.leader = Some(until);
-        let wakers = if sleeps { self.settle(state) } else { Vec::new() };
+        (state.leader, state.leaders_call) = (Some(until), waits_for);
+        let wakers = self.settle(state);
         let poller = MutexGuard::unlocked(state, || {
             wakers.into_iter().for_each(Waker::wake);
             let mut poller = self.poller.lock();
@@ -88,7 +89,7 @@ impl Engine {
             poller
         });
         self.turn(state, &poller.1);
-        state.leader = None;
+        (state.leader, state.leaders_call) = (None, None);
     }
 
     fn follow(&self, state: &mut MutexGuard<'_, State>, ticket: Ticket) {
