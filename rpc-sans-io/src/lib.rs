@@ -56,7 +56,6 @@ extern crate std;
 
 #[cfg(feature = "alloc")]
 pub mod admission;
-#[cfg(feature = "alloc")]
 pub mod builtin;
 pub mod client;
 #[cfg(feature = "embedded-io")]

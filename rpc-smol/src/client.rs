@@ -7,9 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
-use rpc_sans_io::method::Method;
-use rpc_sans_io::proxy::CallResult;
-use rpc_std::__adapter::{Call, Decode, Engine, ItemReader, Mode};
+use rpc_std::__adapter::{Call, Decode, DecodeItem, Engine, ItemReader, Mode};
 use rpc_std::ClientOf;
 
 /// A client whose calls are futures. It needs no particular executor. Clones share its connections.
@@ -21,7 +19,7 @@ pub enum Async {}
 
 impl Mode for Async {
     type Returns<D: Decode> = CallFuture<D>;
-    type Stream<M: Method> = ItemStream<M>;
+    type Stream<M: DecodeItem> = ItemStream<M>;
 
     fn prepare(engine: &Arc<Engine>) -> io::Result<()> {
         let driver = spawn_driver(engine, Arc::downgrade(engine))?;
@@ -34,7 +32,7 @@ impl Mode for Async {
         CallFuture { call, output: PhantomData }
     }
 
-    fn stream<M: Method>(reader: ItemReader<M>) -> ItemStream<M> {
+    fn stream<M: DecodeItem>(reader: ItemReader<M>) -> ItemStream<M> {
         ItemStream(reader)
     }
 }
@@ -116,8 +114,8 @@ impl<D> fmt::Debug for CallFuture<D> {
 #[must_use = "dropping a stream cancels it"]
 pub struct ItemStream<M>(ItemReader<M>);
 
-impl<M: Method> smol::stream::Stream for ItemStream<M> {
-    type Item = CallResult<M>;
+impl<M: DecodeItem> smol::stream::Stream for ItemStream<M> {
+    type Item = M::Item;
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -125,8 +123,8 @@ impl<M: Method> smol::stream::Stream for ItemStream<M> {
     }
 }
 
-impl<M: Method> fmt::Debug for ItemStream<M> {
+impl<M: DecodeItem> fmt::Debug for ItemStream<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ItemStream({})", M::INFO)
+        f.write_str("ItemStream")
     }
 }

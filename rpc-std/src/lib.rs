@@ -39,7 +39,7 @@ pub use rpc_sans_io::{
 /// What `rpc-smol` shares with this crate. It is no part of the public API.
 #[doc(hidden)]
 pub mod __adapter {
-    pub use crate::client::{Call, Decode, ItemReader, Mode};
+    pub use crate::client::{Call, Decode, DecodeItem, ItemReader, Mode};
     pub use crate::clock::{now, recent, to_std};
     pub use crate::engine::Engine;
     pub use crate::socket::{Received, Socket};

@@ -2,9 +2,7 @@
 
 use rpc_proto::{RemoteError, service};
 
-use super::Catalog;
-
-/// Answers for as long as the server takes calls.
+/// Answers for as long as the server takes calls. `()` is a handler that always says yes.
 #[service(name = "trunkline.Health", version = 1)]
 pub trait Health {
     /// Does nothing.
@@ -13,7 +11,13 @@ pub trait Health {
     fn check(&self) -> Result<(), RemoteError>;
 }
 
-impl AsyncHealth for Catalog {
+impl Health for () {
+    fn check(&self) -> Result<(), RemoteError> {
+        Ok(())
+    }
+}
+
+impl AsyncHealth for () {
     async fn check(&self) -> Result<(), RemoteError> {
         Ok(())
     }

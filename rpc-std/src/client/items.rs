@@ -6,8 +6,45 @@ use std::task::{self, Poll};
 use rpc_sans_io::method::Method;
 use rpc_sans_io::pool::{self, Answer};
 use rpc_sans_io::proxy::CallResult;
+use rpc_sans_io::wire::Dialect;
+use rpc_sans_io::{Error, ErrorKind, RpcError};
 
-use super::{Call, Decode};
+use super::Call;
+use super::call::Raw;
+
+/// Turns a stream's items, and the error that may end it, into what the consumer gets.
+pub trait DecodeItem: 'static {
+    /// What the consumer gets.
+    type Item;
+
+    /// Makes it, and gives whether the stream can go on.
+    fn decode_item(wire: Dialect, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool);
+}
+
+impl<M: Method> DecodeItem for M {
+    type Item = CallResult<M>;
+
+    #[inline]
+    fn decode_item(wire: Dialect, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool) {
+        let item = M::decode_reply(wire, ended, body);
+        let goes_on = item.is_ok();
+        (item, goes_on)
+    }
+}
+
+impl DecodeItem for Raw {
+    type Item = Result<Vec<u8>, Error<Vec<u8>>>;
+
+    fn decode_item(_: Dialect, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool) {
+        match ended {
+            Ok(()) => (Ok(body.to_vec()), true),
+            Err(error) if error.kind() == ErrorKind::Application => {
+                (Err(Error::Application(body.to_vec())), false)
+            }
+            Err(error) => (Err(error.into()), false),
+        }
+    }
+}
 
 /// Takes a stream's items from the pool a batch at a time, and decodes them outside its lock.
 pub struct ItemReader<M> {
@@ -16,7 +53,7 @@ pub struct ItemReader<M> {
     method: PhantomData<fn() -> M>,
 }
 
-impl<M: Method> ItemReader<M> {
+impl<M: DecodeItem> ItemReader<M> {
     pub(super) fn new(mut call: Call) -> Self {
         call.start(true);
         Self { call, batch: pool::Items::default(), method: PhantomData }
@@ -24,7 +61,7 @@ impl<M: Method> ItemReader<M> {
 
     /// Polls for the next item.
     #[inline]
-    pub fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Option<CallResult<M>>> {
+    pub fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Option<M::Item>> {
         self.next_with(|call, batch| call.poll_with(cx, |pool, ticket| pool.poll_items(ticket, batch), true))
     }
 
@@ -33,7 +70,7 @@ impl<M: Method> ItemReader<M> {
     fn next_with(
         &mut self,
         refill: impl FnOnce(&mut Call, &mut pool::Items) -> Poll<Option<Option<Answer>>>,
-    ) -> Poll<Option<CallResult<M>>> {
+    ) -> Poll<Option<M::Item>> {
         let wire = self.call.engine.wire;
         if self.call.is_over() {
             return Poll::Ready(None);
@@ -41,14 +78,16 @@ impl<M: Method> ItemReader<M> {
         if self.batch.is_empty()
             && let ending @ (None | Some(Some(_))) = task::ready!(refill(&mut self.call, &mut self.batch))
         {
-            let answer = self.call.conclude(ending.flatten());
-            return Poll::Ready(answer.ended.is_err().then(|| M::decode(wire, answer)));
+            let Answer { ended, mut body, .. } = self.call.conclude(ending.flatten());
+            return Poll::Ready(ended.is_err().then(|| M::decode_item(wire, ended, &mut body).0));
         }
-        let item = self.batch.pop().map(|item| M::decode_reply(wire, Ok(()), item));
-        if matches!(item, Some(Err(_))) {
-            self.call.conclude(None);
-        }
-        Poll::Ready(item)
+        Poll::Ready(self.batch.pop().map(|body| {
+            let (item, goes_on) = M::decode_item(wire, Ok(()), body);
+            if !goes_on {
+                self.call.conclude(None);
+            }
+            item
+        }))
     }
 }
 
@@ -56,8 +95,8 @@ impl<M: Method> ItemReader<M> {
 #[must_use = "dropping a stream cancels it"]
 pub struct Items<M>(pub(super) ItemReader<M>);
 
-impl<M: Method> Iterator for Items<M> {
-    type Item = CallResult<M>;
+impl<M: DecodeItem> Iterator for Items<M> {
+    type Item = M::Item;
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
@@ -71,8 +110,10 @@ impl<M: Method> Iterator for Items<M> {
     }
 }
 
-impl<M: Method> std::fmt::Debug for Items<M> {
+impl<M: DecodeItem> std::iter::FusedIterator for Items<M> {}
+
+impl<M> std::fmt::Debug for Items<M> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Items({})", M::INFO)
+        f.debug_tuple("Items").field(&self.0.call.ticket()).finish()
     }
 }

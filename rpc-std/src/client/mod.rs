@@ -13,10 +13,10 @@ use std::time::Duration;
 pub use builder::Builder;
 pub use call::{Call, Decode};
 use call::{OneWay, Probe, Raw};
-pub use items::{ItemReader, Items};
+pub use items::{DecodeItem, ItemReader, Items};
 pub use modes::{Mode, Pending};
 use rpc_sans_io::builtin::{SignatureRequest, health_methods, meta_info_methods};
-use rpc_sans_io::method::{Method, MethodKind};
+use rpc_sans_io::method::{Key, Method, MethodKind};
 use rpc_sans_io::pool::{CallIds, ClientStats, Options, Request};
 use rpc_sans_io::proxy::{Caller, Shared, SharedCaller};
 use rpc_sans_io::transport::Address;
@@ -133,7 +133,18 @@ impl<M: Mode> ClientOf<M> {
 
     /// Calls any method with arguments that are already bytes, and gives its [`Answer`](crate::Answer).
     pub fn raw(&self, target: Target<'_>, body: Vec<u8>) -> M::Returns<Raw> {
-        M::unary(self.call(Ok(Request::raw(target, MethodKind::Unary, body, self.options.clone()))))
+        M::unary(self.untyped(target, MethodKind::Unary, body))
+    }
+
+    /// Like [`raw`](Self::raw), for a one-way method.
+    pub fn raw_one_way(&self, key: Key, body: Vec<u8>) -> M::Returns<OneWay> {
+        M::unary(self.untyped(Target::Key(key), MethodKind::OneWay, body))
+    }
+
+    /// Like [`raw`](Self::raw), for a stream. Each item is a `Result<Vec<u8>, Error<Vec<u8>>>`: the bytes of
+    /// an item, or of the handler's error.
+    pub fn raw_stream(&self, key: Key, body: Vec<u8>) -> M::Stream<Raw> {
+        M::stream(ItemReader::new(self.untyped(Target::Key(key), MethodKind::Stream, body)))
     }
 
     /// Waits until a server answers, trying again and again for up to `timeout`.
@@ -170,6 +181,10 @@ impl<M: Mode> ClientOf<M> {
     #[inline]
     fn typed<T: Method>(&self, args: T::Args<'_>) -> Call {
         self.call(Request::new::<T>(self.engine.wire, &args, self.options.clone()))
+    }
+
+    fn untyped(&self, target: Target<'_>, kind: MethodKind, body: Vec<u8>) -> Call {
+        self.call(Ok(Request::raw(target, kind, body, self.options.clone())))
     }
 
     #[inline]

@@ -3,9 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use rpc_sans_io::method::Method;
-
-use super::{Call, Decode, ItemReader, Items};
+use super::{Call, Decode, DecodeItem, ItemReader, Items};
 use crate::engine::Engine;
 
 /// What a handle's calls return.
@@ -13,7 +11,7 @@ pub trait Mode: 'static {
     /// What a call returns.
     type Returns<D: Decode>;
     /// What a call of a stream returns.
-    type Stream<M: Method>;
+    type Stream<M: DecodeItem>;
 
     /// Readies a new engine.
     fn prepare(_engine: &Arc<Engine>) -> std::io::Result<()> {
@@ -23,7 +21,7 @@ pub trait Mode: 'static {
     /// Takes over a call that has not started.
     fn unary<D: Decode>(call: Call) -> Self::Returns<D>;
     /// Takes over a stream.
-    fn stream<M: Method>(reader: ItemReader<M>) -> Self::Stream<M>;
+    fn stream<M: DecodeItem>(reader: ItemReader<M>) -> Self::Stream<M>;
 }
 
 /// The mode of [`Client`](super::Client).
@@ -32,14 +30,14 @@ pub enum Blocking {}
 
 impl Mode for Blocking {
     type Returns<D: Decode> = D::Output;
-    type Stream<M: Method> = Items<M>;
+    type Stream<M: DecodeItem> = Items<M>;
 
     #[inline]
     fn unary<D: Decode>(call: Call) -> D::Output {
         call.wait::<D>()
     }
 
-    fn stream<M: Method>(reader: ItemReader<M>) -> Items<M> {
+    fn stream<M: DecodeItem>(reader: ItemReader<M>) -> Items<M> {
         Items(reader)
     }
 }
@@ -53,7 +51,7 @@ pub(super) type Gathering = Later<false>;
 
 impl<const SENDS: bool> Mode for Later<SENDS> {
     type Returns<D: Decode> = Pending<D>;
-    type Stream<M: Method> = Items<M>;
+    type Stream<M: DecodeItem> = Items<M>;
 
     #[inline]
     fn unary<D: Decode>(mut call: Call) -> Pending<D> {
@@ -61,7 +59,7 @@ impl<const SENDS: bool> Mode for Later<SENDS> {
         Pending { call, output: PhantomData }
     }
 
-    fn stream<M: Method>(reader: ItemReader<M>) -> Items<M> {
+    fn stream<M: DecodeItem>(reader: ItemReader<M>) -> Items<M> {
         Items(reader)
     }
 }

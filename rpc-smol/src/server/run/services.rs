@@ -112,14 +112,17 @@ impl Services {
     }
 
     /// Adds the built-in services and the fallback, or gives what is wrong with the user's.
-    pub(in crate::server) fn finish(mut self, _reflection: bool) -> Result<Self, String> {
+    pub(in crate::server) fn finish(mut self, reflection: bool) -> Result<Self, String> {
         if let Some(mistake) = self.mistake {
             return Err(mistake.detail().to_string());
         }
         if !self.entries.is_empty() || self.fallback.is_none() {
             // A service of the user's own with a built-in's name stands in its place.
             let catalog = self.catalog.clone();
-            self.add_async(AsyncHealthService(catalog.clone()));
+            self.add_async(AsyncHealthService(()));
+            if reflection {
+                self.add_async(self.catalog.description());
+            }
             self.add_async(AsyncVersionedService(catalog.clone()));
             self.add_async(AsyncMetaInfoService(catalog));
         }
