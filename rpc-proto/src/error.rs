@@ -58,13 +58,19 @@ pub struct RpcError {
     kind: ErrorKind,
     outcome: Outcome,
     method: Option<&'static MethodInfo>,
-    detail: RemoteError,
+    detail: Option<Detail>,
 }
+
+/// Every call moves results of this type about, so what only failures have is kept out of line.
+#[cfg(feature = "alloc")]
+type Detail = alloc::boxed::Box<RemoteError>;
+#[cfg(not(feature = "alloc"))]
+type Detail = RemoteError;
 
 impl RpcError {
     /// An error with no detail.
     pub const fn new(kind: ErrorKind, outcome: Outcome) -> Self {
-        Self { kind, outcome, method: None, detail: RemoteError::EMPTY }
+        Self { kind, outcome, method: None, detail: None }
     }
 
     /// Adds the cause in words.
@@ -74,7 +80,7 @@ impl RpcError {
 
     /// Adds the cause as a Java class and a message.
     pub fn with_detail(self, detail: RemoteError) -> Self {
-        Self { detail, ..self }
+        Self { detail: (!detail.is_empty()).then(|| Detail::from(detail)), ..self }
     }
 
     /// Replaces the outcome.
@@ -104,12 +110,13 @@ impl RpcError {
 
     /// The cause in words, with the Java class if the server named one.
     pub fn detail(&self) -> &RemoteError {
-        &self.detail
+        static NONE: RemoteError = RemoteError::EMPTY;
+        self.detail.as_ref().map_or(&NONE, core::borrow::Borrow::borrow)
     }
 
     /// The error as a frame carries it.
     pub fn as_failure(&self) -> Failure<'_> {
-        let (class, message) = self.detail.parts();
+        let (class, message) = self.detail().parts();
         Failure { kind: self.kind, outcome: self.outcome, class, message }
     }
 }
@@ -134,8 +141,8 @@ impl fmt::Display for RpcError {
             write!(f, "{method}: ")?;
         }
         write!(f, "{}", self.kind)?;
-        if self.detail != RemoteError::EMPTY {
-            write!(f, ": {}", self.detail)?;
+        if let Some(detail) = &self.detail {
+            write!(f, ": {detail}")?;
         }
         write!(f, " ({})", self.outcome)
     }
@@ -154,7 +161,7 @@ impl core::error::Error for RpcError {}
 impl defmt::Format for RpcError {
     fn format(&self, f: defmt::Formatter<'_>) {
         let method = self.method.map_or("", |method| method.name);
-        defmt::write!(f, "{=str}: {} ({}) {}", method, self.kind, self.outcome, self.detail);
+        defmt::write!(f, "{=str}: {} ({}) {}", method, self.kind, self.outcome, self.detail());
     }
 }
 

@@ -75,6 +75,10 @@ impl RemoteError {
         error
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.class.is_empty() && self.message.is_empty()
+    }
+
     pub(crate) fn parts(&self) -> (&str, &str) {
         (&self.class, &self.message)
     }

@@ -4,6 +4,8 @@ use postcard::Error;
 use postcard::de_flavors::Slice;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
+use simdutf8::basic::from_utf8;
+
 use super::{CodecError, MAX_DECODED};
 
 /// A body may build this much, and [`BUDGET_PER_BYTE`] more for each byte that it has.
@@ -136,7 +138,17 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         deserialize_any deserialize_ignored_any deserialize_identifier deserialize_unit deserialize_bool
         deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128 deserialize_f32
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128 deserialize_f64
-        deserialize_char deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf
+        deserialize_char deserialize_bytes deserialize_byte_buf
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_borrowed_str(from_utf8(self.leaf()?).map_err(|_| Error::DeserializeBadUtf8)?)
+    }
+
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_str(visitor)
     }
 
     #[inline]

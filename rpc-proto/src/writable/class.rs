@@ -44,8 +44,13 @@ impl Class {
 
     #[inline]
     pub(super) fn is(self, name: &[u8]) -> bool {
+        if self.dimensions == 0 {
+            return self.name.as_bytes() == name;
+        }
+        // Comparing no bytes at an empty slice's address costs some processors a fault.
         self.pieces()
             .iter()
+            .filter(|piece| !piece.is_empty())
             .try_fold(name, |rest, piece| rest.strip_prefix(*piece))
             .is_some_and(<[u8]>::is_empty)
     }

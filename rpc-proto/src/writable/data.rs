@@ -139,7 +139,7 @@ impl<'a> DataInput<'a> {
     /// `Text.readString`.
     pub fn text(&mut self) -> Result<&'a str, CodecError> {
         let len = self.vlong()?.try_into().map_err(|_| CodecError::Malformed)?;
-        str::from_utf8(self.bytes(len)?).map_err(|_| CodecError::Invalid("a Text is not UTF-8"))
+        simdutf8::basic::from_utf8(self.bytes(len)?).map_err(|_| CodecError::Invalid("a Text is not UTF-8"))
     }
 
     /// `UTF8.readString`. Surrogate pairs become UTF-8 where they stand.
