@@ -70,6 +70,7 @@ errors! {
     Exists "org.apache.hadoop.fs.FileAlreadyExistsException" "already exists",
     NotEmpty "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException" "not empty",
     InvalidPath "org.apache.hadoop.fs.InvalidPathException" "invalid path",
+    Full "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException" "over quota",
 }
 
 impl std::error::Error for FsError {}
