@@ -4,5 +4,8 @@
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
+#[doc = include_str!("../../docs/embedding.md")]
+struct Embedding;
+
 #[doc = include_str!("../../docs/wire.md")]
 struct Wire;

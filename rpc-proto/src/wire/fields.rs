@@ -175,11 +175,22 @@ impl Writer<'_> {
         let len = self.position() - start - 1;
         self.varint(len as u64);
         let message = self.since(start);
-        message.rotate_left(1);
-        let (width, end) = (message.len() - 1 - len, message.len() - 1);
-        message[..end].rotate_right(width);
+        let end = message.len() - 1;
+        rotate_left(message, 1);
+        rotate_left(&mut message[..end], len);
         self.truncate(start + end);
     }
+}
+
+fn rotate_left(bytes: &mut [u8], by: usize) {
+    if cfg!(feature = "alloc") {
+        return bytes.rotate_left(by);
+    }
+    // By three reversals, firmware needs no `memmove`.
+    let (front, back) = bytes.split_at_mut(by);
+    front.reverse();
+    back.reverse();
+    bytes.reverse();
 }
 
 pub(super) fn zigzag(value: i32) -> u64 {

@@ -90,7 +90,7 @@ pub(super) fn split_request(frame: &mut [u8], tag: u32) -> Option<(Request<'_>, 
 
 #[inline(always)]
 fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Request<'a>> {
-    let options = read_options(if matches!(head.kind, HELLO..=ONE_WAY) { head.metadata } else { &[] })?;
+    let options = read_options(&head)?;
     Some(match head.kind {
         CALL | ONE_WAY => {
             let protocol = u16::from_le_bytes(cursor.array()?);
@@ -114,9 +114,8 @@ fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Reques
         }
         HELLO => {
             let [VERSION, client @ ..] = cursor.array::<17>()? else { return None };
-            let text = |bytes: Option<&'a [u8]>| bytes.map(str::from_utf8).transpose().ok();
-            let (user, real_user) = (text(options.user)?, text(options.real_user)?);
-            Request::Hello(Hello { client, user, real_user, protocol: None, token: options.token })
+            let Options { user, real_user, token, .. } = options;
+            Request::Hello(Hello { client, user, real_user, protocol: None, token })
         }
         CANCEL => Request::Cancel(head.id),
         GRANT => Request::Credit { id: head.id, total: cursor.varint()? },
@@ -129,8 +128,8 @@ fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Reques
 /// The metadata fields of a hello and of a call. Their numbers differ, so one loop reads either.
 #[derive(Default)]
 struct Options<'a> {
-    user: Option<&'a [u8]>,
-    real_user: Option<&'a [u8]>,
+    user: Option<&'a str>,
+    real_user: Option<&'a str>,
     token: Option<&'a [u8]>,
     retry: u32,
     credit: u32,
@@ -139,12 +138,14 @@ struct Options<'a> {
 }
 
 #[inline(always)]
-fn read_options(metadata: &[u8]) -> Option<Options<'_>> {
+fn read_options<'a>(head: &Head<'a>) -> Option<Options<'a>> {
     let mut options = Options::default();
-    for field in Fields::new(metadata) {
+    for field in Fields::new(if matches!(head.kind, HELLO..=ONE_WAY) { head.metadata } else { &[] }) {
         match field? {
-            (1, Value::Bytes(user)) => options.user = Some(user),
-            (2, Value::Bytes(user)) => options.real_user = Some(user),
+            (number @ (1 | 2), Value::Bytes(name)) if head.kind == HELLO => {
+                let name = Some(str::from_utf8(name).ok()?);
+                if number == 1 { options.user = name } else { options.real_user = name }
+            }
             (3, Value::Bytes(token)) => options.token = Some(token),
             (RETRY, Value::Number(retry)) => options.retry = unzigzag(retry).max(0) as u32,
             (CREDIT, Value::Number(credit)) => options.credit = credit.min(u32::MAX.into()) as u32,

@@ -10,7 +10,7 @@ use liveness::Liveness;
 #[cfg(feature = "alloc")]
 pub(crate) use liveness::{DEAD_AFTER, PING_INTERVAL};
 use rpc_proto::body::CodecError;
-use rpc_proto::method::{Method, MethodKind};
+use rpc_proto::method::{Method, MethodInfo, MethodKind};
 use rpc_proto::wire::{
     Buffer, CallHeader, ClientId, Dialect, Framer, Hello, MAX_FRAME, Request, Welcome, Wire, Writer, hadoop,
 };
@@ -152,18 +152,28 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         out: &mut impl Buffer,
     ) -> Result<u64, RpcError> {
         let wire = self.framer.wire;
-        let mut start = || {
-            let mut header = CallHeader::new(self.take_id(), M::INFO.target(wire)?);
-            let deadline = now + timeout;
-            header.one_way = M::INFO.kind == MethodKind::OneWay;
-            header.credit = (M::INFO.kind == MethodKind::Stream).into();
-            if wire.dialect() == Dialect::Native && M::INFO.kind == MethodKind::Unary {
-                header.timeout_ms = deadline.millis_from(now);
-            }
-            self.send(header, now, deadline, waiter, out, |out| M::encode_args(wire, args, out))?;
-            Ok(header.id)
-        };
-        start().map_err(|error: RpcError| error.in_method(M::INFO))
+        self.call_with(M::INFO, now, now + timeout, waiter, out, |out| M::encode_args(wire, args, out))
+            .map_err(|error| error.in_method(M::INFO))
+    }
+
+    /// [`call`](Self::call) without the method's type, so that firmware has one copy of it.
+    #[inline]
+    pub(crate) fn call_with(
+        &mut self,
+        info: &MethodInfo,
+        now: Instant,
+        deadline: Instant,
+        waiter: T,
+        out: &mut impl Buffer,
+        body: impl FnOnce(&mut Writer<'_>) -> Result<(), CodecError>,
+    ) -> Result<u64, RpcError> {
+        let mut header = CallHeader::new(self.take_id(), info.target(self.framer.wire)?);
+        header.one_way = info.kind == MethodKind::OneWay;
+        header.credit = (info.kind == MethodKind::Stream).into();
+        if self.dialect() == Dialect::Native && info.kind == MethodKind::Unary {
+            header.timeout_ms = deadline.millis_from(now);
+        }
+        self.send(header, now, deadline, waiter, out, body).map(|()| header.id)
     }
 
     /// Starts a call with a header and a body of your own. It is a stream if the header gives credit.

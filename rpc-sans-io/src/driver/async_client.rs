@@ -8,7 +8,7 @@ use rpc_proto::RpcError;
 use rpc_proto::method::Method;
 use rpc_proto::proxy::{CallResult, Caller, ExclusiveAsync, ExclusiveAsyncCaller};
 
-use super::session::{Io, Next, Session};
+use super::session::{Io, Session};
 
 /// [`Client`](super::Client) for an async port, on any executor.
 ///
@@ -47,13 +47,13 @@ impl<P: Read + Write, C: AsyncClock, const BUFFER: usize> AsyncClient<P, C, BUFF
 /// ends it.
 pub struct AsyncStream<'a, P, C, const BUFFER: usize, M: Method> {
     client: &'a mut AsyncClient<P, C, BUFFER>,
-    early: Next<M>,
+    early: Option<CallResult<M>>,
 }
 
 impl<P: Read + Write, C: AsyncClock, const BUFFER: usize, M: Method> AsyncStream<'_, P, C, BUFFER, M> {
     /// The next item, or `None` after the end or an error. Dropping the future loses no item.
     pub async fn next(&mut self) -> Option<CallResult<M>> {
-        self.client.0.next_item(&mut self.early).await
+        self.client.0.next_item::<M>(&mut self.early).await
     }
 
     /// Ends the producer now.
@@ -80,7 +80,7 @@ macro_rules! callers {
             }
 
             async fn stream<M: Method>(&mut self, args: M::Args<'_>) -> Result<Self::Stream<'_, M>, RpcError> {
-                let early = self.0.stream::<M>(args).await?;
+                let early = self.0.call::<M>(args).await?;
                 Ok(AsyncStream { client: self, early })
             }
         }

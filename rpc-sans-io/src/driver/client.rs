@@ -8,7 +8,7 @@ use rpc_proto::RpcError;
 use rpc_proto::method::Method;
 use rpc_proto::proxy::{CallResult, Caller, Exclusive, ExclusiveCaller};
 
-use super::session::{Io, Next, Session};
+use super::session::{Io, Session};
 
 /// Calls a server on a serial line, one call at a time, in two buffers of `BUFFER` bytes.
 ///
@@ -56,7 +56,7 @@ where
     C: Clock,
 {
     client: &'a mut Client<P, C, BUFFER>,
-    early: Next<M>,
+    early: Option<CallResult<M>>,
 }
 
 impl<P: Read + ReadReady + Write + WriteReady, C: Clock, const BUFFER: usize, M: Method> Iterator
@@ -65,7 +65,7 @@ impl<P: Read + ReadReady + Write + WriteReady, C: Clock, const BUFFER: usize, M:
     type Item = CallResult<M>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        block_on(self.client.0.next_item(&mut self.early))
+        block_on(self.client.0.next_item::<M>(&mut self.early))
     }
 }
 
@@ -96,7 +96,7 @@ macro_rules! callers {
             }
 
             fn stream<M: Method>(&mut self, args: M::Args<'_>) -> Result<Self::Stream<'_, M>, RpcError> {
-                let early = block_on(self.0.stream::<M>(args))?;
+                let early = block_on(self.0.call::<M>(args))?;
                 Ok(Stream { client: self, early })
             }
         }

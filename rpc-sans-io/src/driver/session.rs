@@ -5,10 +5,11 @@
 use core::time::Duration;
 
 use embedded_io::ErrorKind as IoError;
-use rpc_proto::method::Method;
+use rpc_proto::body::CodecError;
+use rpc_proto::method::{Method, MethodInfo, MethodKind};
 use rpc_proto::proxy::CallResult;
-use rpc_proto::wire::{Inbox, Line, item_cost};
-use rpc_proto::{Error, ErrorKind, Outcome, RpcError};
+use rpc_proto::wire::{Inbox, Line, Writer, item_cost};
+use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::{CHUNK, Outbox, max_frame};
 use crate::client::{Client, DEFAULT_TIMEOUT, Event};
@@ -16,6 +17,8 @@ use crate::{Fixed, Instant};
 
 /// A UART reports noise and overruns as errors. So many in a row mean that the port itself has failed.
 const MAX_READ_ERRORS: u8 = 16;
+/// No sleep is so long that a timer could overflow on it.
+const MAX_PATIENCE: u32 = 60_000;
 /// How often a call is sent to a server that is busy.
 const MAX_BUSY: u8 = 3;
 
@@ -41,14 +44,10 @@ pub(super) struct Session<I, const BUFFER: usize> {
     owed: u64,
 }
 
-/// What a call or a stream gives next.
-pub(super) enum Next<M: Method> {
-    Opened,
-    Item(CallResult<M>),
-    /// A stream has no more items.
-    End,
-    Ended(CallResult<M>),
-}
+/// Writes a call's arguments. With this and [`Decode`], a method adds little more than its codecs to the flash.
+type Encode<'a> = &'a dyn Fn(&mut Writer<'_>) -> Result<(), CodecError>;
+/// Takes a result, an item or the handler's error.
+type Decode<'a> = &'a mut dyn FnMut(Result<(), RpcError>, &mut [u8]);
 
 impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
     pub(super) fn new(io: I, nonce: u64) -> Self {
@@ -67,49 +66,53 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
     }
 
     pub(super) async fn unary<M: Method>(&mut self, args: M::Args<'_>) -> CallResult<M> {
-        match self.exchange::<M>(args).await {
-            Next::Ended(result) => result,
-            _ => Err(RpcError::new(ErrorKind::Protocol, Outcome::Unknown).in_method(M::INFO).into()),
-        }
+        // Only a stream can end with no value.
+        let result = self.call::<M>(args).await?;
+        result.unwrap_or(Err(RpcError::new(ErrorKind::Protocol, Outcome::Unknown).into()))
     }
 
     pub(super) async fn one_way<M: Method>(&mut self, args: M::Args<'_>) -> Result<(), RpcError> {
+        self.call::<M>(args).await.map(drop)
+    }
+
+    /// Makes a call of any kind. For a stream, it gives an item if that came before word of the opening.
+    pub(super) async fn call<M: Method>(
+        &mut self,
+        args: M::Args<'_>,
+    ) -> Result<Option<CallResult<M>>, RpcError> {
+        let mut result = None;
+        let decode: Decode<'_> = &mut |ended, body| result = Some(M::decode_reply(Line, ended, body));
+        let ended = self.exchange(M::INFO, &|out| M::encode_args(Line, &args, out), decode).await;
+        ended.map(|()| result).map_err(|error| error.in_method(M::INFO))
+    }
+
+    /// A stream's next item. `item` starts as what [`call`](Self::call) gave.
+    pub(super) async fn next_item<M: Method>(
+        &mut self,
+        item: &mut Option<CallResult<M>>,
+    ) -> Option<CallResult<M>> {
+        while item.is_none() && self.machine.in_flight() > 0 {
+            let decode: Decode<'_> = &mut |ended, body| *item = Some(M::decode_reply(Line, ended, body));
+            if let Err(error) = self.pull(decode).await {
+                return Some(Err(error.in_method(M::INFO).into()));
+            }
+        }
+        if let Some(Err(_)) = item {
+            self.abandon();
+        }
+        item.take()
+    }
+
+    /// Waits for a stream's next frame. Only this gives credit, so an item comes only while the port is read.
+    async fn pull(&mut self, decode: Decode<'_>) -> Result<(), RpcError> {
+        // The server answers the credit that each ping repeats, so only a dead line is silent for so long.
         let deadline = self.now() + self.timeout;
-        self.start::<M>(&args, deadline).await
-    }
-
-    /// Opens a stream. Gives what came in place of the frame that says so.
-    pub(super) async fn stream<M: Method>(&mut self, args: M::Args<'_>) -> Result<Next<M>, RpcError> {
-        match self.exchange::<M>(args).await {
-            Next::Ended(Err(Error::Rpc(error))) => Err(error),
-            first => Ok(first),
+        self.machine.set_deadline(self.call, deadline);
+        if self.owed > 0 {
+            // If this does not fit, the next ping carries it.
+            let _ = self.machine.grant(self.call, core::mem::take(&mut self.owed), &mut self.out.frames);
         }
-    }
-
-    /// The stream's next item. `early` is what [`stream`](Self::stream) gave.
-    ///
-    /// Credit is given only here, so that the server sends an item only while the port is being read.
-    pub(super) async fn next_item<M: Method>(&mut self, early: &mut Next<M>) -> Option<CallResult<M>> {
-        let mut next = core::mem::replace(early, Next::Opened);
-        loop {
-            match next {
-                Next::Item(Ok(item)) => return Some(Ok(item)),
-                Next::Item(result) | Next::Ended(result) => {
-                    self.abandon();
-                    return Some(result);
-                }
-                Next::Opened if self.machine.in_flight() > 0 => {}
-                Next::Opened | Next::End => return None,
-            }
-            // The server answers the credit that each ping repeats, so only a dead line is silent for so long.
-            let deadline = self.now() + self.timeout;
-            self.machine.set_deadline(self.call, deadline);
-            if self.owed > 0 {
-                // If this does not fit, the next ping carries it.
-                let _ = self.machine.grant(self.call, core::mem::take(&mut self.owed), &mut self.out.frames);
-            }
-            next = self.wait::<M>(deadline).await;
-        }
+        self.wait(MethodKind::Stream, deadline, decode).await
     }
 
     /// Ends the call or stream that is under way, if there is one. Its unsent frames are never sent.
@@ -129,38 +132,45 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
     }
 
     /// Sends a call until the server takes it, and waits for its first answer.
-    async fn exchange<M: Method>(&mut self, args: M::Args<'_>) -> Next<M> {
+    async fn exchange(
+        &mut self,
+        info: &MethodInfo,
+        encode: Encode<'_>,
+        decode: Decode<'_>,
+    ) -> Result<(), RpcError> {
         let deadline = self.now() + self.timeout;
         let mut busy = 0;
         loop {
-            if let Err(error) = self.start::<M>(&args, deadline).await {
-                return Next::Ended(Err(error.into()));
+            self.start(info, encode, deadline).await?;
+            if info.kind == MethodKind::OneWay {
+                return Ok(());
             }
-            let next = self.wait::<M>(deadline).await;
-            let Next::Ended(Err(error)) = &next else { return next };
+            let Err(error) = self.wait(info.kind, deadline, decode).await else { return Ok(()) };
             busy += u8::from(error.kind() == ErrorKind::Busy);
             let may_pass = matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Busy);
             if error.outcome() != Outcome::NotRun || !may_pass || busy == MAX_BUSY {
-                return next;
+                return Err(error);
             }
         }
     }
 
     /// Enters a call in the table and sends it.
-    async fn start<M: Method>(&mut self, args: &M::Args<'_>, deadline: Instant) -> Result<(), RpcError> {
-        let in_method = |error: RpcError| error.in_method(M::INFO);
-        loop {
-            self.catch_up(deadline).await.map_err(|error| in_method(error.with_outcome(Outcome::NotRun)))?;
+    async fn start(
+        &mut self,
+        info: &MethodInfo,
+        encode: Encode<'_>,
+        deadline: Instant,
+    ) -> Result<(), RpcError> {
+        self.call = loop {
+            self.catch_up(deadline).await.map_err(|error| error.with_outcome(Outcome::NotRun))?;
             let now = self.now();
-            let timeout = deadline.finite().map_or(Duration::MAX, |deadline| deadline - now);
-            match self.machine.call::<M>(args, now, timeout, (), &mut self.out.frames) {
-                Ok(id) => break self.call = id,
+            match self.machine.call_with(info, now, deadline, (), &mut self.out.frames, encode) {
                 // A hello has taken some of the room.
                 Err(error) if error.kind() == ErrorKind::Full && !self.out.frames.is_empty() => {}
-                Err(error) => return Err(error),
+                started => break started?,
             }
-        }
-        self.send(deadline).await.map_err(in_method)
+        };
+        self.send(deadline).await
     }
 
     /// Sends what earlier calls left behind, and takes in what came since, which may be a reset.
@@ -181,27 +191,36 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
     }
 
     /// Runs the machine until it has something for the call.
-    async fn wait<M: Method>(&mut self, deadline: Instant) -> Next<M> {
+    async fn wait(
+        &mut self,
+        kind: MethodKind,
+        deadline: Instant,
+        decode: Decode<'_>,
+    ) -> Result<(), RpcError> {
         loop {
             let (now, out) = (self.now(), &mut self.out.frames);
             let event = self.machine.handle_input(now, &mut self.inbox, out);
-            let ended = match event.or_else(|| self.machine.handle_timeout(now, out)) {
-                Some(Event::Opened(())) => return Next::Opened,
+            match event.or_else(|| self.machine.handle_timeout(now, out)) {
+                Some(Event::Opened(())) => {}
                 Some(Event::Item { body, .. }) => {
                     self.owed += item_cost(body.len());
-                    return Next::Item(M::decode_reply(Line, Ok(()), body));
+                    decode(Ok(()), body);
                 }
-                Some(Event::Ended { ended: Ok(()), .. }) if is_stream::<M>() => return Next::End,
-                Some(Event::Ended { ended, body, .. }) => {
-                    return Next::Ended(M::decode_reply(Line, ended, body));
-                }
+                Some(Event::Ended { ended, body, .. }) => match ended {
+                    Ok(()) if kind == MethodKind::Stream => {}
+                    Err(error) if error.kind() != ErrorKind::Application => return Err(error),
+                    ended => decode(ended, body),
+                },
                 Some(_) => continue,
-                None => self.transfer(deadline).await,
-            };
-            if let Err(error) = ended {
-                self.abandon();
-                return Next::Ended(Err(error.with_outcome(Outcome::Unknown).in_method(M::INFO).into()));
+                None => match self.transfer(deadline).await {
+                    Ok(()) => continue,
+                    Err(error) => {
+                        self.abandon();
+                        return Err(error.with_outcome(Outcome::Unknown));
+                    }
+                },
             }
+            return Ok(());
         }
     }
 
@@ -262,13 +281,6 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
         self.millis += u64::from(self.io.millis().wrapping_sub(self.millis as u32));
         Instant::from_millis(self.millis)
     }
-}
-
-/// No sleep is so long that a timer could overflow on it.
-const MAX_PATIENCE: u32 = 60_000;
-
-fn is_stream<M: Method>() -> bool {
-    M::INFO.kind == rpc_proto::method::MethodKind::Stream
 }
 
 fn lost(cause: impl core::fmt::Display) -> RpcError {

@@ -35,11 +35,13 @@ impl Server<rpc_proto::wire::Line> {
         inbox: &'a mut rpc_proto::wire::Inbox<impl Buffer>,
         out: &mut impl Buffer,
     ) -> Option<Option<Event<'a, rpc_proto::wire::Line>>> {
-        let input = &mut inbox.input();
         if self.phase == Phase::Greeted {
-            return self.open(input, out).ok().map(|_| None);
+            self.phase = Phase::Open;
+            let _ =
+                self.framer.write_response(&Response::Welcome(self.welcome), &mut out.writer(), |_| Ok(()));
+            return Some(None);
         }
-        self.framer.next_frame(input).ok()?.map(|frame| self.handle_line_frame(frame, out))
+        self.framer.next_frame(&mut inbox.input()).ok()?.map(|frame| self.handle_line_frame(frame, out))
     }
 }
 
@@ -53,8 +55,10 @@ impl<W: Wire> Server<W> {
     ) -> Option<Event<'a, W>> {
         let framer = Framer { tag: frame.tag, ..self.framer };
         let is_known = self.phase == Phase::Open && frame.tag == self.framer.tag;
-        let (request, body) =
-            Some(frame).filter(|frame| frame.bytes.len() <= framer.limit as usize)?.into_request()?;
+        if frame.bytes.len() > framer.limit as usize {
+            return None;
+        }
+        let (request, body) = frame.into_request()?;
         let answer = match request {
             Request::Hello(hello) => {
                 self.phase = Phase::Greeted;
