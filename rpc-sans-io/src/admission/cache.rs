@@ -11,7 +11,7 @@ use rpc_proto::{ErrorKind, Outcome, RpcError};
 use crate::Instant;
 use crate::pool::Answer;
 
-/// What an entry is taken to cost beside its reply.
+/// What an entry is taken to cost beside its reply and its user's name.
 const ENTRY_BYTES: usize = 384;
 /// The id under which a client's floor is kept.
 const FLOOR: u64 = u64::MAX;
@@ -25,6 +25,12 @@ pub struct CacheKey {
     pub client: ClientId,
     /// The call's id.
     pub call: u64,
+}
+
+impl CacheKey {
+    fn entry_bytes(&self) -> usize {
+        ENTRY_BYTES + self.user.as_deref().map_or(0, str::len)
+    }
 }
 
 /// What to do with an at-most-once call.
@@ -84,11 +90,14 @@ impl<T> RetryCache<T> {
             return refuse(ErrorKind::Cancelled, "the client has given this call up");
         }
         if !self.entries.contains_key(key) {
-            if self.bytes + ENTRY_BYTES > self.max_bytes {
+            if self.bytes + key.entry_bytes() > self.max_bytes {
                 return refuse(ErrorKind::Busy, "the retry cache is full");
             }
             let state = State::Running(Vec::new());
-            self.insert(key.clone(), Entry { method, state, bytes: ENTRY_BYTES, expires: Instant::NEVER });
+            self.insert(
+                key.clone(),
+                Entry { method, state, bytes: key.entry_bytes(), expires: Instant::NEVER },
+            );
             return Lookup::Run;
         }
         match self.entries.get_mut(key).filter(|entry| entry.method == method).map(|entry| &mut entry.state) {
@@ -106,7 +115,7 @@ impl<T> RetryCache<T> {
         };
         let error = answer.ended.as_ref().err().map(RpcError::as_failure);
         if error.is_none_or(|error| error.outcome != Outcome::NotRun) {
-            let bytes = ENTRY_BYTES
+            let bytes = key.entry_bytes()
                 + answer.body.held()
                 + error.map_or(0, |error| error.class.len() + error.message.len());
             let (answer, bytes) = if self.bytes + bytes <= self.max_bytes {
@@ -118,7 +127,7 @@ impl<T> RetryCache<T> {
                         Err(lost.because("the call has run, but its reply did not fit the retry cache"))
                             .into(),
                     ),
-                    ENTRY_BYTES,
+                    key.entry_bytes(),
                 )
             };
             self.insert(
@@ -148,11 +157,11 @@ impl<T> RetryCache<T> {
             self.entries.range(of(0)..of(floor)).filter(|(_, entry)| matches!(entry.state, State::Ended(_)));
         let over: Vec<_> = ended.map(|(key, _)| key.clone()).chain([of(FLOOR)]).collect();
         let freed = over.iter().filter_map(|key| self.remove(key)).count();
-        if freed > 0 || self.bytes + ENTRY_BYTES <= self.max_bytes {
+        if freed > 0 || self.bytes + key.entry_bytes() <= self.max_bytes {
             let expires = now + self.retention;
             self.insert(
                 of(FLOOR),
-                Entry { method: 0, state: State::Floor(floor), bytes: ENTRY_BYTES, expires },
+                Entry { method: 0, state: State::Floor(floor), bytes: key.entry_bytes(), expires },
             );
         }
         floor

@@ -22,7 +22,7 @@ pub struct Limits {
     pub connection_bytes: usize,
     /// The bytes of all connections at which only small calls go on: 512 MiB.
     pub server_bytes: usize,
-    /// The open connections: 50,000.
+    /// The connections that are open, or have closed and left calls behind: 50,000.
     pub connections: usize,
     /// The bytes of the retry cache: 256 MiB.
     pub retry_cache_bytes: usize,
@@ -164,7 +164,12 @@ impl Flow {
     #[inline]
     pub fn is_ruinous(&self, budget: &Budget) -> bool {
         let limits = &budget.limits;
-        self.unsent > limits.connection_bytes.saturating_add(limits.max_frame as usize) && budget.is_spent()
+        let frame = limits.max_frame as usize;
+        // A small call may draw a large reply, so many connections that hold one each can pass the budget too.
+        self.unsent > 4 * GRANULE
+            && budget.is_spent()
+            && (self.unsent > limits.connection_bytes.saturating_add(frame)
+                || budget.used() > limits.server_bytes.saturating_add(frame.saturating_mul(4)))
     }
 
     #[inline]

@@ -3,9 +3,11 @@
 mod cache;
 mod flow;
 mod queue;
+mod throttle;
 mod watch;
 
 pub use cache::{CacheKey, Lookup, RetryCache};
 pub use flow::{Budget, Flow, Limits};
 pub use queue::{FairQueue, Lane};
+pub use throttle::Throttle;
 pub use watch::{Observation, Verdict, Watch};

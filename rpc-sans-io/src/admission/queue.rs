@@ -84,7 +84,8 @@ impl Cost {
 }
 
 impl<T> FairQueue<T> {
-    /// A queue that is full at `capacity` calls. Each connection may still add one, so none is shut out.
+    /// A queue that is full at `capacity` calls. Each connection may still add its share, so none is
+    /// shut out.
     pub fn new(capacity: usize) -> Self {
         Self {
             capacity,
@@ -155,9 +156,12 @@ impl<T> FairQueue<T> {
         }
     }
 
-    /// Whether the queue is full and `lane` has calls in it.
+    /// Whether the queue is full and `lane` has its share of it: an equal part of its user's equal part.
     pub fn is_filled_by(&mut self, lane: Lane) -> bool {
-        self.len() >= self.capacity && self.state(lane).is_some_and(|state| state.len > 0)
+        let Some(&mut LaneState { len, user, .. }) = self.state(lane) else { return false };
+        let users: usize = self.levels.iter().map(VecDeque::len).sum();
+        let parts = users.max(1).saturating_mul(self.users[user].waiting.len().max(1));
+        self.len() >= self.capacity && len.saturating_mul(parts) >= self.capacity
     }
 
     /// Asks [`pop`](Self::pop) to say when half of the lane's calls have been taken.

@@ -59,6 +59,11 @@ impl Intake {
         }
     }
 
+    /// Makes the next frame earn its room, however long the last one was.
+    pub fn economize(&mut self) {
+        self.proven = 0;
+    }
+
     /// How many bytes of memory it holds.
     pub fn held(&mut self) -> usize {
         self.inbox.buffer_mut().capacity()

@@ -62,6 +62,12 @@ impl Pipe {
         self.plain.len() + self.secured.as_ref().map_or(0, |secured| secured.sealed.len())
     }
 
+    /// How many outgoing bytes it keeps: the unsent ones, and the sent part of a large frame.
+    #[inline]
+    pub fn kept(&self) -> usize {
+        self.unsent() + self.plain.spent
+    }
+
     /// The bytes to send next, in order. There are none while a handshake waits for the peer.
     pub fn poll_transmit(&mut self) -> Result<impl Iterator<Item = &[u8]>, RpcError> {
         if let Some(secured) = &mut self.secured

@@ -12,6 +12,8 @@ const KEPT: usize = 512;
 pub(super) struct Queue {
     chunks: VecDeque<Bytes>,
     in_chunks: usize,
+    /// How much of the first chunk has left. Its memory is freed only when all has.
+    pub(super) spent: usize,
     /// Follows the chunks.
     pub(super) open: Vec<u8>,
     /// How many bytes have ever left.
@@ -37,7 +39,7 @@ impl Queue {
     pub(super) fn advance(&mut self, mut count: usize) {
         self.taken += count as u64;
         if count == self.len() {
-            self.in_chunks = 0;
+            (self.in_chunks, self.spent) = (0, 0);
             self.chunks.clear();
             self.chunks.shrink_to(4);
             self.open.clear();
@@ -52,9 +54,11 @@ impl Queue {
         self.in_chunks -= count;
         while let Some(chunk) = self.chunks.front_mut() {
             if chunk.len() > count {
+                self.spent += count;
                 return chunk.advance(count);
             }
             count -= chunk.len();
+            self.spent = 0;
             self.chunks.pop_front();
         }
     }

@@ -16,8 +16,9 @@ use rpc_sans_io::{CallInfo, ErrorKind, Escaped, Interceptor, Outcome, RpcError};
 use super::io::{Bound, Mailbox, Reader};
 use super::log::Log;
 use super::run::{Handlers, RawCall, Services};
+use super::stats::Counters;
 use super::threads::Threads;
-use super::{ConnectionInfo, Hooks, Server, Shared};
+use super::{App, ConnectionInfo, Hooks, Server, Shared};
 
 /// The settings of a new [`Server`].
 #[must_use]
@@ -182,21 +183,22 @@ impl ServerBuilder {
         if let Some((name, _)) = counts.into_iter().find(|&(_, count)| count == 0) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("`{name}` must be at least 1")));
         }
-        let services = self
+        let (services, runners) = self
             .services
             .finish(self.reflection)
             .map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
         let may_be_remote = self.is_open_to_all || self.gate.authenticates();
         let bound = Bound::bind(&address.to_string(), self.backlog, may_be_remote)?;
         let handlers = if services.has_blocking() { self.handlers } else { 0 };
+        let app = Arc::new(App { runners, gate: self.gate, hooks: self.hooks });
         let shared = Arc::new(Shared {
             services,
             handlers: Handlers::new(self.handlers.saturating_mul(self.queue_size), self.refuse_when_busy),
             cache: Mutex::new(RetryCache::new(self.limits.retry_cache_bytes, self.limits.retry_cache_time)),
             budget: Budget::new(self.limits),
-            gate: self.gate,
-            hooks: self.hooks,
-            counters: Default::default(),
+            app: Arc::downgrade(&app),
+            has_interceptors: !app.hooks.interceptors.is_empty(),
+            counters: Counters::new(),
             log: Log::new(self.slow_call),
             producers: Threads::default(),
             incarnation: getrandom::u64().map_err(io::Error::other)?,
@@ -211,21 +213,21 @@ impl ServerBuilder {
             handlers: Threads::default(),
             grace: self.grace,
         };
-        server.start(bound, self.readers, handlers).map(|()| server)
+        server.start(bound, &app, self.readers, handlers).map(|()| server)
     }
 }
 
 impl Server {
-    fn start(&mut self, bound: Bound, readers: usize, handlers: usize) -> io::Result<()> {
+    fn start(&mut self, bound: Bound, app: &Arc<App>, readers: usize, handlers: usize) -> io::Result<()> {
         for _ in 0..readers {
-            let (poll, shared) = (mio::Poll::new()?, self.shared.clone());
+            let (poll, shared, app) = (mio::Poll::new()?, self.shared.clone(), app.clone());
             let mailbox = Arc::new(Mailbox::new(poll.registry())?);
             self.mailboxes.push(mailbox.clone());
-            self.readers.spawn("rpc-reader", move || Reader::run(&shared, poll, &mailbox))?;
+            self.readers.spawn("rpc-reader", move || Reader::run(&shared, &app, poll, &mailbox))?;
         }
         for _ in 0..handlers {
-            let shared = self.shared.clone();
-            self.handlers.spawn("rpc-handler", move || shared.handlers.work(&shared))?;
+            let (shared, app) = (self.shared.clone(), app.clone());
+            self.handlers.spawn("rpc-handler", move || shared.handlers.work(&shared, &app.runners))?;
         }
         if handlers > 0 {
             let shared = self.shared.clone();

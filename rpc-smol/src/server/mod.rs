@@ -8,8 +8,7 @@ mod stats;
 mod threads;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub use builder::ServerBuilder;
@@ -22,7 +21,7 @@ use rpc_sans_io::wire::ClientId;
 use rpc_sans_io::{Interceptor, RpcError, User};
 use rpc_std::__adapter::now;
 pub use run::RawCall;
-use run::{Handlers, Job, Services};
+use run::{Handlers, Job, Runners, Services};
 pub use stats::{MethodStats, Percentiles, ServerStats};
 use threads::Threads;
 
@@ -41,20 +40,27 @@ pub struct Server {
     grace: Duration,
 }
 
-/// What all of a server's threads use.
+/// What all of a server's threads and calls use.
 struct Shared {
     services: Services,
     handlers: Handlers,
     budget: Budget,
     cache: Mutex<RetryCache<Job>>,
-    gate: Gate,
-    hooks: Hooks,
+    app: Weak<App>,
+    has_interceptors: bool,
     counters: stats::Counters,
     log: log::Log,
     /// The threads of blocking streams.
     producers: Threads,
     incarnation: u64,
     busy_poll: Duration,
+}
+
+/// The user's code. Only the server's threads own it: it may keep deferred calls, which would keep it in turn.
+struct App {
+    runners: Runners,
+    gate: Gate,
+    hooks: Hooks,
 }
 
 type OnConnect = dyn Fn(&ConnectionInfo<'_>) + Send + Sync;
@@ -115,7 +121,7 @@ impl Server {
         self.shared.handlers.clear();
         if !ended {
             tracing::warn!(
-                connections = self.shared.counters.connections.load(Relaxed),
+                connections = self.shared.counters.connections.get(),
                 "a handler outlasted the grace period"
             );
         }

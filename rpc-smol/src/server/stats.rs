@@ -73,32 +73,92 @@ pub struct Percentiles {
     pub max: Duration,
 }
 
-#[derive(Default)]
 pub(super) struct Counters {
-    pub(super) connections: AtomicUsize,
-    pub(super) refused_connections: AtomicU64,
-    pub(super) dropped_connections: AtomicU64,
-    pub(super) refused_calls: AtomicU64,
-    pub(super) bytes_received: AtomicU64,
-    pub(super) bytes_sent: AtomicU64,
+    pub(super) connections: Gauge,
+    /// The connections that count against the limit: a closed one does until its last call has ended.
+    pub(super) places: AtomicUsize,
+    pub(super) refused_connections: Counter,
+    pub(super) dropped_connections: Counter,
+    pub(super) refused_calls: Counter,
+    pub(super) bytes_received: Counter,
+    pub(super) bytes_sent: Counter,
 }
-
-/// Counts an event, here and in the `metrics` facade.
-macro_rules! count {
-    ($shared:expr, $counter:ident, $amount:expr) => {{
-        let amount = $amount as u64;
-        $shared.counters.$counter.fetch_add(amount, std::sync::atomic::Ordering::Relaxed);
-        #[cfg(feature = "metrics")]
-        metrics::counter!(concat!("trunkline_", stringify!($counter), "_total")).increment(amount);
-    }};
-}
-pub(super) use count;
 
 impl Counters {
-    pub(super) fn add_connections(&self, change: isize) {
-        self.connections.fetch_add(change as usize, Relaxed);
+    pub(super) fn new() -> Self {
+        Self {
+            connections: Gauge::new("trunkline_connections"),
+            places: AtomicUsize::new(0),
+            refused_connections: Counter::new("trunkline_refused_connections_total"),
+            dropped_connections: Counter::new("trunkline_dropped_connections_total"),
+            refused_calls: Counter::new("trunkline_refused_calls_total"),
+            bytes_received: Counter::new("trunkline_bytes_received_total"),
+            bytes_sent: Counter::new("trunkline_bytes_sent_total"),
+        }
+    }
+}
+
+/// A total, here and in the `metrics` facade.
+pub(super) struct Counter {
+    total: AtomicU64,
+    #[cfg(feature = "metrics")]
+    facade: metrics::Counter,
+}
+
+impl Counter {
+    fn new(_name: &'static str) -> Self {
+        Self {
+            total: AtomicU64::new(0),
+            #[cfg(feature = "metrics")]
+            facade: metrics::counter!(_name),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add(&self, amount: usize) {
+        self.total.fetch_add(amount as u64, Relaxed);
         #[cfg(feature = "metrics")]
-        metrics::gauge!("trunkline_connections").increment(change as f64);
+        self.facade.increment(amount as u64);
+    }
+
+    fn get(&self) -> u64 {
+        self.total.load(Relaxed)
+    }
+}
+
+/// A level, here and in the `metrics` facade, where those of all servers add up.
+pub(super) struct Gauge {
+    level: AtomicUsize,
+    #[cfg(feature = "metrics")]
+    facade: metrics::Gauge,
+}
+
+impl Gauge {
+    pub(super) fn new(_name: &'static str) -> Self {
+        Self {
+            level: AtomicUsize::new(0),
+            #[cfg(feature = "metrics")]
+            facade: metrics::gauge!(_name),
+        }
+    }
+
+    pub(super) fn add(&self, change: isize) {
+        self.level.fetch_add(change as usize, Relaxed);
+        #[cfg(feature = "metrics")]
+        self.facade.increment(change as f64);
+    }
+
+    /// Only one thread at a time may set it.
+    #[inline]
+    pub(super) fn set(&self, level: usize) {
+        #[cfg(feature = "metrics")]
+        self.facade.increment(level as f64 - self.get() as f64);
+        self.level.store(level, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> usize {
+        self.level.load(Relaxed)
     }
 }
 
@@ -201,13 +261,13 @@ impl Histogram {
 pub(super) fn snapshot(shared: &Shared) -> ServerStats {
     let counters = &shared.counters;
     ServerStats {
-        connections: counters.connections.load(Relaxed),
-        refused_connections: counters.refused_connections.load(Relaxed),
-        dropped_connections: counters.dropped_connections.load(Relaxed),
+        connections: counters.connections.get(),
+        refused_connections: counters.refused_connections.get(),
+        dropped_connections: counters.dropped_connections.get(),
         queue_len: shared.handlers.queue_len(),
-        refused_calls: counters.refused_calls.load(Relaxed),
-        bytes_received: counters.bytes_received.load(Relaxed),
-        bytes_sent: counters.bytes_sent.load(Relaxed),
+        refused_calls: counters.refused_calls.get(),
+        bytes_received: counters.bytes_received.get(),
+        bytes_sent: counters.bytes_sent.get(),
         bytes_held: shared.budget.used(),
         retry_cache_bytes: shared.cache.lock().bytes(),
         methods: shared

@@ -16,7 +16,6 @@ use rpc_std::__adapter::Socket;
 
 use super::Mailbox;
 use crate::server::run::Job;
-use crate::server::stats::count;
 use crate::server::{ConnectionInfo, Shared};
 
 /// How much one flush writes before it lets others have the lock.
@@ -190,8 +189,9 @@ impl Connection {
         self.call_reader(out);
     }
 
+    /// Has the reader look again even if it is looking now, for a change that this lock does not guard.
     pub(in crate::server) fn wake_reader(&self) {
-        self.call_reader(self.outbound.lock());
+        self.reader.attend(self.place);
     }
 
     pub(super) fn write(&self, out: &mut Outbound) {
@@ -202,7 +202,6 @@ impl Connection {
             && out.failure.is_none()
             && total < FLUSHED_AT_ONCE
         {
-            let lost = |error| RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown).because(error);
             match out.pipe.poll_transmit().and_then(|chunks| socket.write(chunks).map_err(lost)) {
                 Ok(0) => out.is_blocked = true,
                 Ok(count) => {
@@ -214,7 +213,7 @@ impl Connection {
         }
         if total > 0 {
             out.sent += total as u64;
-            count!(self.shared, bytes_sent, total);
+            self.shared.counters.bytes_sent.add(total);
         }
         self.account(out);
     }
@@ -234,7 +233,7 @@ impl Connection {
 
     #[inline]
     pub(super) fn account(&self, out: &mut Outbound) {
-        out.flow.set_unsent(out.pipe.unsent(), &self.shared.budget);
+        out.flow.set_unsent(out.pipe.kept(), &self.shared.budget);
         let is_clogged = out.flow.is_clogged(&self.shared.budget);
         if is_clogged != self.is_clogged.load(Relaxed) {
             self.is_clogged.store(is_clogged, Relaxed);
@@ -252,6 +251,16 @@ impl Connection {
             drop(out);
             self.reader.attend(self.place);
         }
+    }
+}
+
+pub(super) fn lost(cause: impl std::fmt::Display) -> RpcError {
+    RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown).because(cause)
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.shared.counters.places.fetch_sub(1, Relaxed);
     }
 }
 

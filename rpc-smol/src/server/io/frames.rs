@@ -14,6 +14,7 @@ use super::Connection;
 use super::connection::StreamState;
 use super::peer::{Halt, Peer};
 use super::reader::Desk;
+use crate::server::App;
 use crate::server::run::{Job, Place};
 
 impl Peer {
@@ -37,7 +38,7 @@ impl Peer {
                 None => return Ok(Halt::Drained),
                 Some(Event::Call(call)) => call,
                 Some(Event::Hello(hello)) => {
-                    self.connection.greet(&hello)?;
+                    self.connection.greet(&hello, desk.app)?;
                     continue;
                 }
                 Some(Event::Cancel(id)) => {
@@ -76,7 +77,7 @@ impl Peer {
             match refusal {
                 Err(error) => job.refuse(error.as_failure()),
                 Ok(endpoint) if endpoint.place == Place::Pool => self.enqueue(job, desk),
-                Ok(_) => shared.services.start(job, &self.connection, desk.executor),
+                Ok(endpoint) => desk.app.runners.start(job, endpoint, &self.connection, desk.executor),
             }
             if !takes_more || self.fills_queue {
                 return Ok(Halt::Paused);
@@ -97,14 +98,14 @@ impl Peer {
 }
 
 impl Connection {
-    fn greet(&self, hello: &Hello<'_>) -> Result<(), RpcError> {
+    fn greet(&self, hello: &Hello<'_>, app: &App) -> Result<(), RpcError> {
         let proven = self.outbound.lock().pipe.identity().cloned();
         let greeted = catch_unwind(AssertUnwindSafe(|| {
-            let admitted = self.shared.gate.admit(hello, proven, self.peer)?;
+            let admitted = app.gate.admit(hello, proven, self.peer)?;
             self.admitted.get_or_init(|| admitted);
             if let Some(info) = self.info() {
                 tracing::debug!(id = info.id, peer = ?info.peer, user = ?info.user.claimed_name(), "a client has connected");
-                self.shared.hooks.on_connect.iter().for_each(|hook| hook(&info));
+                app.hooks.on_connect.iter().for_each(|hook| hook(&info));
             }
             Ok(())
         }));

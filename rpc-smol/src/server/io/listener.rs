@@ -12,14 +12,15 @@ use rpc_sans_io::transport::Address;
 use rpc_std::__adapter::Socket;
 use smol::channel::{Sender, bounded};
 use smol::future::{self, FutureExt};
-use socket2::{Domain, SockAddr, Type};
+use socket2::{Domain, SockAddr, TcpKeepalive, Type};
 
 use super::Mailbox;
 use crate::server::Shared;
-use crate::server::stats::count;
 
 /// The pause after accepting has failed, as it does while the process has no descriptor to spare.
 const PAUSE: Duration = Duration::from_millis(50);
+/// The silence after which the system probes a peer. Nothing else finds one that vanished with a call open.
+const KEEPALIVE: Duration = Duration::from_secs(60);
 
 /// A listening socket that nobody accepts from yet.
 pub(in crate::server) struct Bound {
@@ -108,15 +109,16 @@ impl Bound {
     async fn accept(&self, shared: &Shared, readers: &[Arc<Mailbox>]) {
         for reader in readers.iter().cycle() {
             match self.socket.read_with(socket2::Socket::accept).await {
-                Ok(_) if shared.counters.connections.load(Relaxed) >= shared.budget.limits().connections => {
-                    count!(shared, refused_connections, 1);
+                Ok(_) if shared.counters.places.load(Relaxed) >= shared.budget.limits().connections => {
+                    shared.counters.refused_connections.add(1);
                     if shared.log.allows() {
                         tracing::warn!("refused a connection: there are too many");
                     }
                 }
                 // A connection that cannot be set up is closed.
                 Ok((socket, peer)) => set_up(socket, &peer).into_iter().for_each(|socket| {
-                    shared.counters.add_connections(1);
+                    shared.counters.places.fetch_add(1, Relaxed);
+                    shared.counters.connections.add(1);
                     reader.deliver(socket, peer.as_socket());
                 }),
                 Err(error)
@@ -138,7 +140,10 @@ fn set_up(socket: socket2::Socket, peer: &SockAddr) -> io::Result<Socket> {
     match peer.as_socket() {
         #[cfg(unix)]
         None => Ok(Socket::Unix(mio::net::UnixStream::from_std(socket.into()))),
-        _ => Socket::tcp(mio::net::TcpStream::from_std(socket.into())),
+        _ => {
+            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+            Socket::tcp(mio::net::TcpStream::from_std(socket.into()))
+        }
     }
 }
 

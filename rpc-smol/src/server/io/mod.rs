@@ -1,9 +1,11 @@
 //! The server's sockets: the listener, the readers, and what each connection shares with the handlers.
 
 mod connection;
+mod ending;
 mod frames;
 mod listener;
 mod mailbox;
+mod output;
 mod peer;
 mod reader;
 

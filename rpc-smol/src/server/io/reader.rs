@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
@@ -16,8 +17,8 @@ use smol::Executor;
 use super::Mailbox;
 use super::mailbox::{HAS_MAIL, HAS_TASKS};
 use super::peer::{Next, Peer};
-use crate::server::Shared;
 use crate::server::run::Batch;
+use crate::server::{App, Shared};
 
 /// How long decoded calls may wait for more to share their hand-over.
 const GATHERING: Duration = Duration::from_micros(100);
@@ -25,6 +26,7 @@ const GATHERING: Duration = Duration::from_micros(100);
 /// What a reader lends to the connection that it serves.
 pub(super) struct Desk<'a, 'e> {
     pub(super) shared: &'a Arc<Shared>,
+    pub(super) app: &'a Arc<App>,
     pub(super) executor: &'e Executor<'a>,
     /// The calls for the handler pool that are not yet in its queue.
     pub(super) batch: Batch,
@@ -46,11 +48,24 @@ pub(in crate::server) struct Reader<'a, 'e> {
 }
 
 impl<'a> Reader<'a, '_> {
-    pub(in crate::server) fn run(shared: &'a Arc<Shared>, mut poll: Poll, mailbox: &'a Arc<Mailbox>) {
+    pub(in crate::server) fn run(
+        shared: &'a Arc<Shared>,
+        app: &'a Arc<App>,
+        mut poll: Poll,
+        mailbox: &'a Arc<Mailbox>,
+    ) {
         let executor = Executor::new();
         let (spare, sealed, signals) = Default::default();
-        let desk =
-            Desk { shared, executor: &executor, batch: Batch::default(), spare, sealed, signals, stop: None };
+        let desk = Desk {
+            shared,
+            app,
+            executor: &executor,
+            batch: Batch::default(),
+            spare,
+            sealed,
+            signals,
+            stop: None,
+        };
         let mut reader =
             Reader { desk, mailbox, peers: Slab::new(), timers: BTreeSet::new(), ready: Vec::new() };
         let (mut tasks, waker) =
@@ -105,14 +120,15 @@ impl<'a> Reader<'a, '_> {
         let (place, shared) = (self.peers.vacant_key(), self.desk.shared);
         let pipe = socket
             .register(registry, Token(place))
-            .and_then(|()| shared.gate.pipe().map_err(std::io::Error::other));
+            .and_then(|()| self.desk.app.gate.pipe().map_err(std::io::Error::other));
         match pipe {
             Ok(pipe) => {
                 self.peers.insert(Box::new(Peer::new(socket, address, pipe, shared, self.mailbox, place)));
                 self.enlist(place);
             }
             Err(error) => {
-                shared.counters.add_connections(-1);
+                shared.counters.connections.add(-1);
+                shared.counters.places.fetch_sub(1, Relaxed);
                 if shared.log.allows() {
                     tracing::warn!(%error, "cannot set a connection up");
                 }

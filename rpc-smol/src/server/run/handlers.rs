@@ -5,7 +5,6 @@
 //! If such a call is slow after all, the responder does both within about a millisecond.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -15,9 +14,10 @@ use rpc_sans_io::wire::Failure;
 use rpc_sans_io::{ErrorKind, Instant};
 use rpc_std::__adapter::{now, recent};
 
-use super::Job;
+use super::{Job, Runners};
 use crate::server::Shared;
 use crate::server::io::Connection;
+use crate::server::stats::Gauge;
 
 /// A method is quick if its calls have lately taken fewer microseconds than this.
 const QUICK: u32 = 20;
@@ -30,7 +30,7 @@ pub(in crate::server) struct Handlers {
     has_work: Condvar,
     needs_watching: Condvar,
     /// The queue's length, for readers to go by without the lock.
-    len: AtomicUsize,
+    len: Gauge,
     capacity: usize,
     refuses: bool,
 }
@@ -39,6 +39,8 @@ struct State {
     queue: FairQueue<Job>,
     /// How many handlers are in a quick call or about to look at the queue.
     brisk: usize,
+    /// Counts the times that all of those have turned out to be slow, and were counted off.
+    write_offs: u64,
     /// How many sleep, not counting those that have been woken.
     idle: usize,
     /// How many have been woken and have not run yet.
@@ -73,6 +75,7 @@ impl Handlers {
         let state = State {
             queue: FairQueue::new(capacity),
             brisk: 0,
+            write_offs: 0,
             idle: 0,
             woken: 0,
             unflushed: Vec::new(),
@@ -87,14 +90,14 @@ impl Handlers {
             state: Mutex::new(state),
             has_work,
             needs_watching,
-            len: AtomicUsize::new(0),
+            len: Gauge::new("trunkline_queue_length"),
             capacity,
             refuses,
         }
     }
 
     pub(in crate::server) fn queue_len(&self) -> usize {
-        self.len.load(Relaxed)
+        self.len.get()
     }
 
     pub(in crate::server) fn join(&self, user: &str) -> Lane {
@@ -149,17 +152,18 @@ impl Handlers {
         self.needs_watching.notify_all();
     }
 
-    /// Drops what is left, which would otherwise keep the server's services alive.
+    /// Drops what is left, which would otherwise keep the server's state alive.
     pub(in crate::server) fn clear(&self) {
         let mut state = self.state.lock();
         let left: (Vec<_>, _) =
             (std::iter::from_fn(|| state.queue.pop()).collect(), std::mem::take(&mut state.unflushed));
+        self.len.set(0);
         drop(state);
         drop(left);
     }
 
     /// A handler's thread.
-    pub(in crate::server) fn work(&self, shared: &Shared) {
+    pub(in crate::server) fn work(&self, shared: &Shared, runners: &Runners) {
         let (mut state, mut flushing) = (self.state.lock(), Vec::new());
         while state.closes_at.is_none_or(|deadline| recent() < deadline) {
             state.visits += 1;
@@ -178,14 +182,14 @@ impl Handlers {
                 }
                 continue;
             };
-            self.len.store(state.queue.len(), Relaxed);
+            self.len.set(state.queue.len());
             let is_quick = job.endpoint(&shared.services).cost.load(Relaxed) < QUICK;
             if !is_quick || recent() - state.unflushed_since > GATHERING {
                 std::mem::swap(&mut state.unflushed, &mut flushing);
             }
             let (answered, spent) = self.briskly(&mut state, is_quick, || {
                 flush(&mut flushing);
-                run(shared, job, resumes)
+                run(shared, runners, job, resumes)
             });
             state.queue.charge(lane, spent, recent());
             if state.unflushed.is_empty() {
@@ -197,6 +201,8 @@ impl Handlers {
                 state.unflushed.push(connection);
             }
         }
+        drop(state);
+        self.clear();
     }
 
     /// The responder's thread.
@@ -210,6 +216,9 @@ impl Handlers {
                     self.needs_watching.wait(&mut state);
                     continue;
                 }
+            }
+            if state.visits == visits {
+                (state.brisk, state.write_offs) = (0, state.write_offs + 1);
             }
             if state.drains == drains && !state.queue.is_empty() {
                 self.wake_one(&mut state);
@@ -228,7 +237,7 @@ impl Handlers {
             let is_urgent = job.info().is_some_and(|info| info.high_priority);
             state.queue.push(lane, job, is_urgent);
         }
-        self.len.store(state.queue.len(), Relaxed);
+        self.len.set(state.queue.len());
         self.cover(state);
     }
 
@@ -237,8 +246,9 @@ impl Handlers {
     fn briskly<T>(&self, state: &mut MutexGuard<'_, State>, is_brisk: bool, work: impl FnOnce() -> T) -> T {
         state.brisk += usize::from(is_brisk);
         self.cover(state);
+        let write_offs = state.write_offs;
         let result = MutexGuard::unlocked(state, work);
-        state.brisk -= usize::from(is_brisk);
+        state.brisk -= usize::from(is_brisk && state.write_offs == write_offs);
         result
     }
 
@@ -273,7 +283,7 @@ fn flush(connections: &mut Vec<Arc<Connection>>) {
 
 /// Gives the connection that may have a reply to write, and how long the call held this thread.
 #[inline]
-fn run(shared: &Shared, job: Job, resumes: bool) -> (Option<Arc<Connection>>, Duration) {
+fn run(shared: &Shared, runners: &Runners, job: Job, resumes: bool) -> (Option<Arc<Connection>>, Duration) {
     let (connection, endpoint, started) =
         (job.connection().clone(), job.endpoint(&shared.services), recent());
     if resumes {
@@ -282,7 +292,7 @@ fn run(shared: &Shared, job: Job, resumes: bool) -> (Option<Arc<Connection>>, Du
     let job = if job.facts.is_one_way { Some(job) } else { connection.park(job) };
     let Some(mut job) = job.and_then(Job::begin) else { return (None, now() - started) };
     job.will_flush = true;
-    shared.services.run(endpoint, &mut job);
+    runners.run(endpoint, &mut job);
     // Answering has just read the clock, unless the handler has handed its reply on.
     let spent = if job.facts.extras.is_none() { recent() } else { now() } - started;
     drop(job);

@@ -1,36 +1,33 @@
 //! A call from being read to being answered. However it ends, it is answered and counted exactly once.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rpc_sans_io::admission::{CacheKey, Lookup};
 use rpc_sans_io::body::CodecError;
-use rpc_sans_io::method::{Method, MethodInfo, MethodKind, Repeat};
+use rpc_sans_io::method::{Method, MethodInfo, MethodKind};
 use rpc_sans_io::pool::Answer;
 use rpc_sans_io::serve::{Exchange, Responder};
 use rpc_sans_io::server::Call;
 use rpc_sans_io::transport::Body;
 use rpc_sans_io::wire::{Dialect, Failure, Target, Wire, Writer};
-use rpc_sans_io::{CallContext, CallInfo, Context, ErrorKind, Instant, Outcome, Reply, RpcError};
+use rpc_sans_io::{CallContext, Context, ErrorKind, Instant, Outcome, Reply, RpcError};
 use rpc_std::__adapter::{now, recent};
 
 use super::context::Facts;
 use super::services::{Endpoint, Services};
 use crate::server::io::Connection;
-use crate::server::stats::{count, names};
 
 const NO_ENDPOINT: u32 = u32::MAX;
 
 pub(in crate::server) struct Job {
     pub(super) facts: Facts,
     pub(super) body: Body,
-    endpoint: u32,
+    pub(super) endpoint: u32,
     /// The bytes that its connection is charged for it.
     charged: usize,
-    arrived: Instant,
+    pub(super) arrived: Instant,
     /// When its handler started, if it has.
-    started: Instant,
+    pub(super) started: Instant,
     is_answered: bool,
     /// Whether the thread that runs it will flush its connection afterwards.
     pub(super) will_flush: bool,
@@ -103,18 +100,6 @@ impl Job {
         self.connection().shared.services.endpoints.get(self.endpoint as usize)?.counters.info
     }
 
-    #[inline]
-    pub(super) fn span(&self) -> tracing::Span {
-        let (protocol, method) = (|| names(self.info()).0, || names(self.info()).1);
-        tracing::debug_span!(
-            "call",
-            protocol = protocol(),
-            method = method(),
-            id = self.id(),
-            connection = self.connection().id
-        )
-    }
-
     /// Answers that the call was not run.
     pub(in crate::server) fn refuse(mut self, failure: Failure<'_>) {
         (self.started, self.will_flush) = (Instant::NEVER, false);
@@ -141,7 +126,7 @@ impl Job {
                 Err(Failure::not_run(ErrorKind::TimedOut, "the call's time ran out in the server's queue")
                     .into())
             }
-            false if self.connection().shared.hooks.interceptors.is_empty() => Ok(()),
+            false if !self.connection().shared.has_interceptors => Ok(()),
             false => self.intercept(),
         };
         if let Err(error) = allowed {
@@ -149,11 +134,7 @@ impl Job {
             self.refuse(error.as_failure());
             return None;
         }
-        let is_once = match self.facts.replier.wire() {
-            Dialect::Hadoop => self.info().is_some_and(|info| info.repeat == Repeat::AtMostOnce),
-            _ => self.facts.extras.as_ref().is_some_and(|extras| extras.once.is_some()) && !self.is_stream(),
-        };
-        let mut job = if is_once { self.look_up()? } else { self };
+        let mut job = if self.is_once() { self.look_up()? } else { self };
         job.started = recent();
         Some(job)
     }
@@ -167,7 +148,7 @@ impl Job {
             Some((endpoint, started)) => {
                 endpoint.counters.record(started - self.arrived, now - started, ended.is_err())
             }
-            None => count!(shared, refused_calls, 1),
+            None => shared.counters.refused_calls.add(1),
         }
         if now - self.arrived >= shared.log.slow_call
             || self.facts.extras.as_ref().is_some_and(|extras| extras.asked > 0)
@@ -201,97 +182,23 @@ impl Job {
         }
     }
 
-    fn is_stream(&self) -> bool {
+    pub(super) fn is_stream(&self) -> bool {
         self.info().is_some_and(|info| info.kind == MethodKind::Stream)
     }
 
-    fn call_info(&self) -> CallInfo<'_> {
-        let (protocol, method) = match (self.info(), self.facts.target()) {
-            (Some(info), _) => (info.protocol, info.name),
-            (None, Target::Named { protocol, method, .. }) => (protocol, method),
-            (None, Target::Key(_)) => ("", ""),
-        };
-        CallInfo { protocol, method, user: self.facts.user(), peer: self.facts.peer() }
-    }
-
-    fn intercept(&mut self) -> Result<(), RpcError> {
-        let mut metadata = std::mem::take(&mut self.facts.extras().metadata);
-        let interceptors = &self.connection().shared.hooks.interceptors;
-        let (asked, allowed) =
-            catch_unwind(AssertUnwindSafe(|| self.call_info().run_before(interceptors, &mut metadata)))
-                .unwrap_or_else(|_| {
-                    (0, Err(Failure::not_run(ErrorKind::Panicked, "an interceptor panicked").into()))
-                });
-        (self.facts.extras().metadata, self.facts.extras().asked) = (metadata, asked);
-        allowed
-    }
-
     #[cold]
-    fn report(&self, ended: Result<(), Failure<'_>>, now: Instant) {
-        let (shared, elapsed) = (&self.connection().shared, now - self.arrived);
-        if elapsed >= shared.log.slow_call
-            && !self.is_stream()
-            && self.started != Instant::NEVER
-            && shared.log.allows()
-        {
-            let ((protocol, method), user) = (names(self.info()), self.facts.user().claimed_name());
-            let (queued, processed) = (self.started - self.arrived, now - self.started);
-            tracing::warn!(protocol, method, ?user, ?queued, ?processed, "slow call");
-        }
-        let (asked, ended) =
-            (self.facts.extras.as_ref().map_or(0, |extras| extras.asked), ended.map_err(RpcError::from));
-        for interceptor in shared.hooks.interceptors[..asked].iter().rev() {
-            // The call must be answered whatever an interceptor does.
-            let _ = catch_unwind(AssertUnwindSafe(|| {
-                interceptor.after(&self.call_info(), ended.as_ref().copied(), elapsed)
-            }));
-        }
-    }
-
-    fn cache_key(&self) -> Option<CacheKey> {
-        Some(self.connection().admitted.get()?.cache_key(self.facts.client_id()?, self.id()))
-    }
-
-    /// Gives the job back if the retry cache has not seen the call.
-    fn look_up(mut self) -> Option<Self> {
-        let Some(key) = self.cache_key() else { return Some(self) };
-        let (shared, once) = (self.connection().shared.clone(), self.facts.extras().once);
-        if once.is_some_and(|once| once.incarnation != shared.incarnation) {
-            self.refuse(Failure::not_run(
-                ErrorKind::Other,
-                "the call is for another incarnation of the server",
-            ));
-            return None;
-        }
-        let mut cache = shared.cache.lock();
-        let answer =
-            match cache.begin(&key, self.endpoint as usize, once.map_or(0, |once| once.floor), recent()) {
-                Lookup::Run => {
-                    self.facts.extras().is_cached = true;
-                    return Some(self);
-                }
-                Lookup::Wait(waiting) => {
-                    self.will_flush = false;
-                    waiting.push(self);
-                    return None;
-                }
-                Lookup::Replay(answer) => answer,
-                Lookup::Refuse(failure) => Arc::new(Err(failure.into()).into()),
-            };
-        drop(cache);
+    fn abandon(&mut self) {
+        self.forget_stream();
+        let failure = match self.started {
+            Instant::NEVER => Failure::not_run(ErrorKind::Closing, "the server is shutting down"),
+            _ => Failure::new(ErrorKind::Panicked, Outcome::Failed, ""),
+        };
         self.will_flush = false;
-        self.replay(&answer);
-        None
-    }
-
-    /// Gives the retry cache the answer, whose body is the last `len` bytes of the frame.
-    fn remember(&mut self, ended: Result<(), Failure<'_>>, len: usize) {
-        let Some(key) = self.cache_key() else { return };
-        let (body, state_id) =
-            (self.body[self.body.len() - len..].to_vec().into(), self.facts.reply_state_id());
-        let answer = Arc::new(Answer { ended: ended.map_err(RpcError::from), body, state_id });
-        let waiting = self.connection().shared.cache.lock().finish(&key, &answer, now());
-        waiting.into_iter().for_each(|mut copy| copy.replay(&answer));
+        self.fail(failure);
+        if !self.is_answered {
+            self.body.reuse();
+            self.conclude(Err(failure));
+        }
     }
 }
 
@@ -347,23 +254,6 @@ impl Drop for Job {
     fn drop(&mut self) {
         if !self.is_answered {
             self.abandon();
-        }
-    }
-}
-
-impl Job {
-    #[cold]
-    fn abandon(&mut self) {
-        self.forget_stream();
-        let failure = match self.started {
-            Instant::NEVER => Failure::not_run(ErrorKind::Closing, "the server is shutting down"),
-            _ => Failure::new(ErrorKind::Panicked, Outcome::Failed, ""),
-        };
-        self.will_flush = false;
-        self.fail(failure);
-        if !self.is_answered {
-            self.body.reuse();
-            self.conclude(Err(failure));
         }
     }
 }

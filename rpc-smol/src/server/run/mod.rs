@@ -3,11 +3,15 @@
 mod context;
 mod handlers;
 mod job;
+mod observe;
+mod once;
 mod raw;
+mod runners;
 mod services;
 mod stream;
 
 pub(super) use handlers::{Batch, Handlers};
 pub(super) use job::Job;
 pub use raw::RawCall;
+pub(super) use runners::Runners;
 pub(super) use services::{Place, Services};
