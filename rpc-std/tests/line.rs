@@ -249,3 +249,19 @@ fn a_missing_port_is_named() {
     assert!(refusal("/dev/ttyNONE").starts_with("/dev/ttyNONE: No such file"));
     assert!(refusal("localhost:80").contains("not a serial port"));
 }
+
+#[test]
+fn a_port_that_is_unplugged_and_comes_back_is_opened_again() {
+    let link = std::env::temp_dir().join(format!("trunkline-port-{}", std::process::id()));
+    let device = DeviceProxy::new(Client::connect(format!("serial:{}", link.display())).unwrap());
+    for _ in 0..2 {
+        let (master, name, _slave) = terminal();
+        std::os::unix::fs::symlink(name, &link).unwrap();
+        let running = Running::start(master, &Counter::default());
+        let counted = device.increment();
+        std::fs::remove_file(&link).unwrap();
+        assert_eq!(counted, Ok(1));
+        drop(running.stop());
+        assert!(device.increment().is_err());
+    }
+}

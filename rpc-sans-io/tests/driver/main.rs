@@ -6,4 +6,5 @@ mod cancel_safety;
 mod device;
 mod line;
 mod noise;
+mod order;
 mod streams;
