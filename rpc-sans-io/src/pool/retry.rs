@@ -77,13 +77,13 @@ impl Attempts {
                 let allowed = self.connects / servers <= settings.connect_retries;
                 (allowed, true, wait(CONNECT_BACKOFF, self.connects, servers))
             }
-            _ if options.ids.is_some() && self.sent > 0 => (false, false, Duration::ZERO),
             Standby => {
                 // The others may be out of reach only because one is taking over.
                 (self.failovers, self.connects) = (self.failovers + 1, 0);
                 let allowed = servers > 1 && self.failovers <= settings.max_failovers;
                 (allowed, true, wait(FAILOVER_BACKOFF, self.failovers, servers))
             }
+            _ if options.ids.is_some() && self.sent > 0 => (false, false, Duration::ZERO),
             kind => {
                 self.retries = self.retries.saturating_add(1);
                 let moves_on = matches!(kind, ConnectionLost | Closing);

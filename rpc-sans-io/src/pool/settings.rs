@@ -89,7 +89,8 @@ pub struct Options {
     pub protocol: Option<Arc<str>>,
     /// The caller context, state id and entries.
     pub metadata: MetadataBuf,
-    /// Ids to use in place of the pool's own. Their owner retries the call, so the pool sends it once.
+    /// Ids to use in place of the pool's own. Their owner retries the call, so the pool sends it again only
+    /// to get past a standby server.
     pub ids: Option<CallIds>,
 }
 
