@@ -12,9 +12,10 @@ final class Suites {
         VersionChecks.run(remote);
         UserChecks.claimed(remote);
       }
+      case "retry" -> RetryChecks.run(remote);
       case "secure" -> UserChecks.proven(remote, options);
       case "refused" -> UserChecks.refused(remote);
-      default -> throw new Options.Misuse("SUITE is basic, full, secure or refused");
+      default -> throw new Options.Misuse("SUITE is basic, full, retry, secure or refused");
     }
     Check.finish();
   }

@@ -87,7 +87,7 @@ java_enum!(TimeUnit = "java.util.concurrent.TimeUnit" {
     Days = "DAYS",
 });
 
-#[service(wires(protobuf))]
+#[service(wires(protobuf), java_interface = "EchoProtocolPB")]
 pub trait EchoProtocol {
     #[idempotent]
     fn echo(&self, request: Phrase) -> Result<Phrase, RemoteError>;

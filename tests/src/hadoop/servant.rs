@@ -16,7 +16,8 @@ pub fn server() -> ServerBuilder {
         .service(EchoProtocolService(Servant))
 }
 
-pub(super) struct Servant;
+/// The handler of all three.
+pub struct Servant;
 
 impl ClientProtocol for Servant {
     fn echo(&self, value: Option<&str>) -> Result<Option<String>, RemoteError> {

@@ -1,0 +1,15 @@
+//! Trunkline as a Hadoop peer. The tests that are ignored run from `.ci/parts/hadoop`.
+
+mod captures;
+mod context;
+mod deferred;
+mod examples;
+mod forwarding;
+mod frames;
+mod java;
+#[path = "../../../examples/hadoop/protocol.rs"]
+mod namenode;
+mod openings;
+mod support;
+mod types;
+mod versions;
