@@ -16,7 +16,7 @@ use super::link::{Link, LinkKey, Phase};
 use super::{LinkId, Pool, Ticket};
 use crate::Instant;
 use crate::client::{Client, Event};
-use crate::security::{Level, Peer};
+use crate::security::{Level, Peer, Work};
 use crate::transport::{Address, Intake, Pipe};
 
 /// How long one address of a name may take while there are others to try.
@@ -49,6 +49,23 @@ impl<X> Pool<X> {
     #[inline]
     pub fn poll_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
+    }
+
+    /// The next step of a handshake that may block; only Kerberos has any. Run it without blocking the
+    /// pool, and call [`handle_worked`](Self::handle_worked).
+    #[inline]
+    pub fn poll_work(&mut self) -> Option<(LinkId, Work)> {
+        self.work.pop_front()
+    }
+
+    /// Goes on with a link's handshake, once its [`Work`] has run.
+    pub fn handle_worked(&mut self, id: LinkId, now: Instant) {
+        self.now = self.now.max(now);
+        let Some(link) = self.links.get_mut(id.0) else { return };
+        link.mark_unsent(&mut self.unsent);
+        if let Err(error) = link.pipe.unseal(&[], &mut Vec::new()).and_then(|()| self.greet(id)) {
+            self.close_link(id, error);
+        }
     }
 
     /// Takes the addresses of a link's name, or why there are none.
@@ -102,7 +119,8 @@ impl<X> Pool<X> {
             return self.connect(id);
         }
         let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown);
-        let error = error.because(format_args!("{}: {cause}", link.key.address));
+        let during = if link.phase == Phase::Handshaking { ", in the TLS or SASL handshake" } else { "" };
+        let error = error.because(format_args!("{}: {cause}{during}", link.key.address));
         self.close_link(id, error);
     }
 
@@ -189,7 +207,11 @@ impl<X> Pool<X> {
     /// Writes the hello, once the handshakes are complete.
     pub(super) fn greet(&mut self, id: LinkId) -> Result<(), RpcError> {
         let Some(link) = self.links.get_mut(id.0) else { return Ok(()) };
-        if link.phase != Phase::Handshaking || !link.pipe.is_ready() {
+        if link.phase != Phase::Handshaking {
+            return Ok(());
+        }
+        if !link.pipe.is_ready() {
+            self.work.extend(link.pipe.poll_work().map(|work| (id, work)));
             return Ok(());
         }
         let (mut user, mut real_user) = (link.key.user.as_deref(), link.key.real_user.as_deref());

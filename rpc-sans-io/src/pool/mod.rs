@@ -1,8 +1,9 @@
 //! A whole client as one machine: connections to many servers, deadlines, retries and failover.
 //!
 //! The caller of a [`Pool`] owns the sockets' I/O and nothing else. After any step it carries out
-//! [`poll_action`](Pool::poll_action), sends what [`poll_unsent`](Pool::poll_unsent) points to, wakes
-//! [`take_wakers`](Pool::take_wakers), and sleeps until [`poll_timeout`](Pool::poll_timeout).
+//! [`poll_action`](Pool::poll_action) and [`poll_work`](Pool::poll_work), sends what
+//! [`poll_unsent`](Pool::poll_unsent) points to, wakes [`take_wakers`](Pool::take_wakers), and sleeps until
+//! [`poll_timeout`](Pool::poll_timeout).
 
 mod call;
 mod connect;
@@ -65,6 +66,7 @@ pub struct Pool<X> {
     /// The highest state id from each list of servers, under its first.
     state_ids: BTreeMap<Arc<Address>, i64>,
     actions: VecDeque<Action>,
+    work: VecDeque<(LinkId, crate::security::Work)>,
     unsent: VecDeque<LinkId>,
     wakers: Vec<Waker>,
     spare: Vec<u8>,
@@ -92,6 +94,7 @@ impl<X> Pool<X> {
             bulky: Vec::new(),
             state_ids: BTreeMap::new(),
             actions: VecDeque::new(),
+            work: VecDeque::new(),
             unsent: VecDeque::new(),
             wakers: Vec::new(),
             spare: Vec::new(),

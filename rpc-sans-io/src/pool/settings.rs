@@ -64,6 +64,13 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    /// Whether a server may learn who the client is from a credential, whatever name it claims.
+    pub fn has_credentials(&self) -> bool {
+        self.bearer_token.is_some() || self.connectors.iter().any(|connector| connector.authenticates())
+    }
+}
+
 /// Servers that stand in for each other, and which of them to try first.
 #[derive(Debug)]
 pub(super) struct Servers {
@@ -79,6 +86,9 @@ pub struct Options {
     pub user: Option<Arc<str>>,
     /// Who acts for that user, if it is a proxy user.
     pub real_user: Option<Arc<str>>,
+    /// What [`Settings::has_credentials`] says. A forwarded call then goes as a proxy user's, since it would
+    /// otherwise run with the forwarder's own rights.
+    pub has_credentials: bool,
     /// How long the call may take, or the whole of a stream. It replaces [`Settings::timeout`].
     pub timeout: Option<Duration>,
     /// Whether the call keeps trying to reach a server until its time is up.
@@ -112,6 +122,7 @@ impl Options {
             servers: Servers::new(servers),
             user: None,
             real_user: None,
+            has_credentials: false,
             timeout: None,
             waits: false,
             lane: 0,
@@ -134,8 +145,14 @@ impl Options {
     /// Makes the call a copy of the one that `context` belongs to: its user, ids, metadata and time.
     pub fn forward(&mut self, context: &Context<'_>) {
         self.limit_to(context);
-        self.user = context.user().claimed_name().map(Arc::from);
-        self.real_user = context.user().real_user().map(Arc::from);
+        let user = context.user();
+        if self.has_credentials {
+            let own = self.user.replace(user.claimed_name().unwrap_or("anonymous").into());
+            self.real_user = self.real_user.take().or(own).or_else(|| Some("".into()));
+        } else {
+            (self.user, self.real_user) =
+                (user.claimed_name().map(Arc::from), user.real_user().map(Arc::from));
+        }
         self.protocol = context.connection_protocol().map(Arc::from);
         self.metadata = context.metadata().into();
         let (call, retry) = (context.call_id(), context.retry_count());

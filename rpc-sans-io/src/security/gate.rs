@@ -9,7 +9,7 @@ use core::net::SocketAddr;
 use rpc_proto::wire::{ClientId, Hello};
 use rpc_proto::{ErrorKind, Escaped, Outcome, Proof, RpcError, User};
 
-use super::{Acceptor, Identity};
+use super::{Acceptor, Identity, Level};
 use crate::transport::Pipe;
 
 /// The longest name of a user or a protocol in a hello.
@@ -90,49 +90,15 @@ impl Gate {
         proven: Option<Identity>,
         peer: Option<SocketAddr>,
     ) -> Result<Admitted, RpcError> {
-        let refuse = |kind| RpcError::new(kind, Outcome::NotRun);
-        if [hello.user, hello.real_user, hello.protocol]
-            .into_iter()
-            .flatten()
-            .any(|name| name.len() > MAX_NAME)
-        {
-            return Err(refuse(ErrorKind::BadRequest)
-                .because(format_args!("a name in the hello is longer than {MAX_NAME} bytes")));
+        let names = [hello.user, hello.real_user, hello.protocol];
+        if names.into_iter().flatten().any(|name| name.len() > MAX_NAME) {
+            let cause = format_args!("a name in the hello is longer than {MAX_NAME} bytes");
+            return Err(refuse(ErrorKind::BadRequest, cause));
         }
-        let proven = match (hello.token, &self.authenticator) {
-            (Some(token), Some(check)) => {
-                let name =
-                    check(token).map_err(|reason| refuse(ErrorKind::Unauthenticated).because(reason))?;
-                Some(Identity { name, real_user: None, proof: Proof::BearerToken })
-            }
-            _ => proven,
-        };
-        let claimed = hello.user.filter(|name| !name.is_empty());
+        let proven = self.prove(hello, proven)?;
         let (name, real) = match &proven {
-            None if self.authenticates() => {
-                let cause = "SIMPLE authentication is not enabled: the server requires credentials";
-                return Err(refuse(ErrorKind::Unauthenticated).because(cause));
-            }
-            None => (claimed, hello.real_user),
-            // Only SASL's clients leave their own name out, so only there does another name ask to act for it.
-            Some(Identity { name, real_user, proof }) => match claimed.filter(|claimed| claimed != name) {
-                Some(user)
-                    if hello.real_user.is_some() || matches!(proof, Proof::Kerberos | Proof::HadoopToken) =>
-                {
-                    if *proof == Proof::HadoopToken
-                        || !self.proxy_rule.as_ref().is_some_and(|rule| rule(name, user, peer))
-                    {
-                        let cause = alloc::format!(
-                            "{} is not allowed to impersonate {}",
-                            Escaped(name),
-                            Escaped(user)
-                        );
-                        return Err(refuse(ErrorKind::Denied).because(cause));
-                    }
-                    (Some(user), Some(&**name))
-                }
-                _ => (Some(&**name), real_user.as_deref()),
-            },
+            Some(identity) => self.users(identity, hello, peer)?,
+            None => (hello.user.filter(|name| !name.is_empty()), hello.real_user),
         };
         Ok(Admitted {
             client: hello.client,
@@ -142,4 +108,58 @@ impl Gate {
             proof: proven.as_ref().map(|identity| identity.proof),
         })
     }
+
+    /// A bearer token outranks a certificate, which may name only the machine.
+    fn prove(&self, hello: &Hello<'_>, by_layers: Option<Identity>) -> Result<Option<Identity>, RpcError> {
+        let unproven = |cause: &str| refuse(ErrorKind::Unauthenticated, cause);
+        let proven = match (hello.token, &self.authenticator) {
+            (Some(token), Some(check)) => {
+                let name = check(token).map_err(|reason| unproven(&reason))?;
+                Some(Identity { name, real_user: None, proof: Proof::BearerToken })
+            }
+            _ => by_layers,
+        };
+        match proven {
+            Some(identity) if identity.name.is_empty() => Err(unproven("the credential names nobody")),
+            None if self.authenticates() => Err(unproven(&self.demand())),
+            proven => Ok(proven),
+        }
+    }
+
+    /// It starts as Java's does, for those who search for that.
+    fn demand(&self) -> String {
+        let has_sasl = self.acceptors.iter().any(|acceptor| acceptor.level() == Level::Sasl);
+        let wanted = match (self.authenticator.is_some(), has_sasl) {
+            (true, true) => "a bearer token on the native wire, or SASL on Hadoop's",
+            (true, false) => "a bearer token, on the native wire",
+            (false, true) => "a token or Kerberos, by SASL on Hadoop's wire",
+            (false, false) => "credentials",
+        };
+        alloc::format!("SIMPLE authentication is not enabled: the server requires {wanted}")
+    }
+
+    /// The user of a proven client's calls, and who acts for that user.
+    fn users<'a>(
+        &self,
+        identity: &'a Identity,
+        hello: &Hello<'a>,
+        peer: Option<SocketAddr>,
+    ) -> Result<(Option<&'a str>, Option<&'a str>), RpcError> {
+        let Identity { name, real_user, proof } = identity;
+        // Only SASL's clients leave their own name out, so only there does another name ask to act for it.
+        let asks = hello.real_user.is_some() || matches!(proof, Proof::Kerberos | Proof::HadoopToken);
+        let Some(user) = hello.user.filter(|user| asks && user != name) else {
+            return Ok((Some(name), real_user.as_deref()));
+        };
+        let allows = |rule: &ProxyRule| !user.is_empty() && rule(name, user, peer);
+        if *proof != Proof::HadoopToken && self.proxy_rule.as_deref().is_some_and(allows) {
+            return Ok((Some(user), Some(name)));
+        }
+        let (name, user) = (Escaped(name), Escaped(user));
+        Err(refuse(ErrorKind::Denied, format_args!("{name} is not allowed to impersonate {user}")))
+    }
+}
+
+fn refuse(kind: ErrorKind, cause: impl core::fmt::Display) -> RpcError {
+    RpcError::new(kind, Outcome::NotRun).because(cause)
 }

@@ -26,7 +26,20 @@ pub trait Layer: Send {
     /// On a server, whom the handshake proved the client to be. On a client, the name that the server
     /// has from the handshake, if the hello must therefore leave the user out.
     fn identity(&self) -> Option<&Identity>;
+
+    /// How many received bytes it keeps for an unfinished frame, if that can be more than 64 KiB.
+    fn held(&self) -> usize {
+        0
+    }
+
+    /// On a client, a step of the handshake that may block. Run it, and then call `receive` with no input.
+    fn poll_work(&mut self) -> Option<Work> {
+        None
+    }
 }
+
+/// A step of a handshake that may block, as asking a KDC for a ticket does.
+pub type Work = Box<dyn FnOnce() + Send>;
 
 /// How far a [`Layer`] has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +76,11 @@ pub enum Level {
 pub trait Connector: Send + Sync + 'static {
     /// Where its layers sit.
     fn level(&self) -> Level;
+
+    /// Whether its layers may prove to a server who the client is.
+    fn authenticates(&self) -> bool {
+        false
+    }
 
     /// A layer for a new connection.
     fn connect(&self, wire: Dialect, server: &Peer<'_>) -> Result<Box<dyn Layer>, RpcError>;

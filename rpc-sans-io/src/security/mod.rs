@@ -11,4 +11,4 @@ pub mod sasl;
 pub mod tls;
 
 pub use gate::{Admitted, Gate};
-pub use layer::{Acceptor, Connector, Identity, Layer, Level, Peer, Progress};
+pub use layer::{Acceptor, Connector, Identity, Layer, Level, Peer, Progress, Work};

@@ -8,7 +8,7 @@ use rpc_proto::RpcError;
 
 use super::LARGE;
 use super::queue::Queue;
-use crate::security::{Identity, Layer, Progress};
+use crate::security::{Identity, Layer, Progress, Work};
 
 /// The most that is sealed ahead of the socket, or gathered in one buffer.
 const PIECE: usize = 128 << 10;
@@ -116,6 +116,17 @@ impl Pipe {
     /// Whom the innermost layer that knows has proven the client to be.
     pub fn identity(&self) -> Option<&Identity> {
         self.secured.as_ref()?.layers.iter().rev().find_map(|layer| layer.identity())
+    }
+
+    /// How many received bytes the layers keep for unfinished frames.
+    #[inline]
+    pub fn held(&self) -> usize {
+        self.secured.iter().flat_map(|secured| &secured.layers).map(|layer| layer.held()).sum()
+    }
+
+    /// A step of a handshake that may block. Run it, and then [`unseal`](Self::unseal) no input.
+    pub fn poll_work(&mut self) -> Option<Work> {
+        self.secured.as_mut()?.layers.iter_mut().find_map(|layer| layer.poll_work())
     }
 
     /// How many bytes of frames have ever been added.

@@ -120,6 +120,7 @@ impl<M: Mode> Builder<M> {
         }
         let mut options = Options::new(parse_for(self.settings.wire, text)?);
         options.user = self.user.map(Arc::from);
+        options.has_credentials = self.settings.has_credentials();
         if self.settings.bearer_token.is_some() && self.settings.wire != Dialect::Native {
             return Err(unsupported("only the native wire, on a socket, carries a bearer token"));
         }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::ToSocketAddrs;
 
 use mio::{Events, Token};
-use rpc_sans_io::pool::{Action, LinkId};
+use rpc_sans_io::pool::{Action, LinkId, Pool};
 
 use super::{Engine, State};
 use crate::clock;
@@ -64,6 +64,12 @@ impl Engine {
                 state.pool.handle_error(link, error, clock::now());
             }
         }
+        while let Some((link, work)) = state.pool.poll_work() {
+            acted = true;
+            if let Err(error) = self.aside(work, move |pool, ()| pool.handle_worked(link, clock::now())) {
+                state.pool.handle_error(link, error, clock::now());
+            }
+        }
         acted
     }
 
@@ -87,19 +93,28 @@ impl Engine {
         }
     }
 
-    /// The system's resolver blocks, so it gets a thread for as long as it takes.
     fn resolve(&self, link: LinkId, host: String, port: u16) -> io::Result<()> {
+        let look_up = move || (&*host, port).to_socket_addrs().map(Vec::from_iter);
+        self.aside(look_up, move |pool, found| pool.handle_resolved(link, found, clock::now()))
+    }
+
+    /// The system's resolver and its Kerberos library block, so each gets a thread for as long as it takes.
+    fn aside<T>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+        then: impl FnOnce(&mut Pool<Socket>, T) + Send + 'static,
+    ) -> io::Result<()> {
         let engine = self.this.clone();
-        let look_up = move || {
-            let found = (&*host, port).to_socket_addrs().map(Vec::from_iter);
+        let run = move || {
+            let result = work();
             if let Some(engine) = engine.upgrade() {
                 let mut state = engine.state.lock();
-                state.pool.handle_resolved(link, found, clock::now());
-                engine.open_links(&mut state);
+                then(&mut state.pool, result);
+                engine.transmit_all(&mut state);
                 engine.leave(state);
             }
         };
-        std::thread::Builder::new().name("trunkline-resolver".into()).spawn(look_up).map(drop)
+        std::thread::Builder::new().name("trunkline-resolver".into()).spawn(run).map(drop)
     }
 }
 

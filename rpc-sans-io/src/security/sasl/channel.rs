@@ -36,6 +36,10 @@ impl Channel {
         self.open
     }
 
+    pub(super) fn held(&self) -> usize {
+        self.partial.len()
+    }
+
     pub(super) fn progress(&self) -> Progress {
         match (self.open, &self.wrapping) {
             (false, _) => Progress::Handshaking,

@@ -11,7 +11,7 @@ use rpc_proto::{ErrorKind, Outcome, RemoteError, RpcError};
 
 use super::channel::{Channel, fill};
 #[cfg(feature = "kerberos")]
-use super::kerberos::{self, Principal};
+use super::kerberos::{self, Principal, TicketRequest};
 use super::mechanism::{Initiated, Initiator, Method};
 use super::message::{Message, Offer, Side, State};
 use super::{MAX_WRAPPED_FRAME, Protection, Token, TokenFile, digest, list, refused};
@@ -100,6 +100,10 @@ impl Connector for ClientSasl {
         Level::Sasl
     }
 
+    fn authenticates(&self) -> bool {
+        true
+    }
+
     fn connect(&self, wire: Dialect, server: &Peer<'_>) -> Result<Box<dyn Layer>, RpcError> {
         if wire != Dialect::Hadoop {
             return Err(refused("SASL needs Hadoop's wire: on the native one, use TLS and a bearer token"));
@@ -110,6 +114,8 @@ impl Connector for ClientSasl {
             token: self.token_for(server),
             #[cfg(feature = "kerberos")]
             server_principal: self.server_principal.as_ref().map(|principal| principal.on(server.host)),
+            #[cfg(feature = "kerberos")]
+            ticket: None,
             simple_fallback: self.simple_fallback,
             nonce: self.nonce,
             started: false,
@@ -126,6 +132,8 @@ struct ClientLayer {
     token: Result<Token, String>,
     #[cfg(feature = "kerberos")]
     server_principal: Option<Principal>,
+    #[cfg(feature = "kerberos")]
+    ticket: Option<TicketRequest>,
     simple_fallback: bool,
     nonce: digest::Nonce,
     started: bool,
@@ -146,6 +154,12 @@ impl ClientLayer {
             let framer = Framer { wire: Hadoop, limit: 0, tag: 0 };
             framer.read_server_preamble(&mut Inbox::new(self.opening.clone()).input())?;
         }
+        #[cfg(feature = "kerberos")]
+        if let Some(initiated) = self.ticket.as_ref().and_then(TicketRequest::poll)
+            && let Some(ticket) = self.ticket.take()
+        {
+            self.initiate(ticket.server.offer(), initiated?, output)?;
+        }
         while !self.channel.is_open() {
             let Some(frame) = self.channel.next_frame(input)? else { break };
             self.step(&Side::Client.read(&frame[4..]).map_err(verdict)?, output)?;
@@ -155,6 +169,8 @@ impl ClientLayer {
 
     fn step(&mut self, message: &Message<'_>, output: &mut Vec<u8>) -> Result<(), RpcError> {
         match (message.state, self.mechanism.take()) {
+            #[cfg(feature = "kerberos")]
+            _ if self.ticket.is_some() => return Err(message.out_of_turn()),
             (State::Negotiate, None) => self.negotiate(message, output)?,
             (State::Success, None) if self.simple_fallback => self.channel.open(None),
             (State::Success, None) => return Err(self.no_method("SIMPLE", true)),
@@ -175,10 +191,14 @@ impl ClientLayer {
 
     fn negotiate(&mut self, message: &Message<'_>, output: &mut Vec<u8>) -> Result<(), RpcError> {
         for offer in message.offers() {
-            if let Some((token, mechanism)) = self.initiate(&offer)? {
-                self.mechanism = Some(mechanism);
-                let offer = Offer { challenge: None, ..offer };
-                return Side::Client.write(State::Initiate, Some(&token), &[offer], output);
+            if let (true, Ok(token)) = (offer.is(digest::METHOD), &self.token) {
+                let initiated = digest::initiate(&offer, token, self.protection, &(self.nonce)()?)?;
+                return self.initiate(offer, initiated, output);
+            }
+            #[cfg(feature = "kerberos")]
+            if let (true, Some(server)) = (offer.is(kerberos::METHOD), &self.server_principal) {
+                self.ticket = Some(TicketRequest::new(&offer, server.clone(), self.protection)?);
+                return Ok(());
             }
         }
         match message.offers().find(|offer| offer.is(SIMPLE)) {
@@ -192,14 +212,14 @@ impl ClientLayer {
         }
     }
 
-    /// Starts on `offer`, if the client has a credential for it.
-    fn initiate(&self, offer: &Offer<'_>) -> Result<Option<Initiated>, RpcError> {
-        #[cfg(feature = "kerberos")]
-        if let (true, Some(server)) = (offer.is(kerberos::METHOD), &self.server_principal) {
-            return kerberos::initiate(offer, server, self.protection).map(Some);
-        }
-        let token = self.token.as_ref().ok().filter(|_| offer.is(digest::METHOD));
-        token.map(|token| digest::initiate(offer, token, self.protection, &(self.nonce)()?)).transpose()
+    fn initiate(
+        &mut self,
+        offer: Offer<'_>,
+        (token, mechanism): Initiated,
+        output: &mut Vec<u8>,
+    ) -> Result<(), RpcError> {
+        self.mechanism = Some(mechanism);
+        Side::Client.write(State::Initiate, Some(&token), &[Offer { challenge: None, ..offer }], output)
     }
 
     fn no_method(&self, offered: &str, simple: bool) -> RpcError {
@@ -243,6 +263,15 @@ impl Layer for ClientLayer {
 
     fn identity(&self) -> Option<&Identity> {
         self.channel.identity.as_ref()
+    }
+
+    fn held(&self) -> usize {
+        self.channel.held()
+    }
+
+    #[cfg(feature = "kerberos")]
+    fn poll_work(&mut self) -> Option<crate::security::Work> {
+        self.ticket.as_mut()?.work.take()
     }
 }
 

@@ -1,10 +1,11 @@
 //! KERBEROS: the GSSAPI mechanism of RFC 4752, on the system's library.
 //!
-//! That library reads the ticket cache, the keytab and the clock, and a client's first token may wait for the KDC.
+//! That library reads the keytab and the clock. What may wait for the KDC is handed out as [`Work`].
 
 use core::fmt;
 use std::boxed::Box;
 use std::string::{String, ToString};
+use std::sync::mpsc;
 use std::vec::Vec;
 use std::{format, io};
 
@@ -18,10 +19,11 @@ use rpc_proto::{Escaped, Proof, RpcError};
 use super::mechanism::{Agreement, Initiated, Initiator, MAX_TOKEN, Method, Responder, Step, Wrapper};
 use super::message::Offer;
 use super::{Protection, broken, invalid, refused, sasl_failure};
-use crate::security::Identity;
+use crate::security::{Identity, Work};
 
 pub(super) const METHOD: Method = ("KERBEROS", "GSSAPI");
 const HOST: &str = "_HOST";
+const ORDERED: CtxFlags = CtxFlags::GSS_C_REPLAY_FLAG.union(CtxFlags::GSS_C_SEQUENCE_FLAG);
 
 /// A server's name: `service/host`, with or without `@REALM`.
 #[derive(Clone, Debug)]
@@ -53,6 +55,11 @@ impl Principal {
         Self { host, ..self.clone() }
     }
 
+    pub(super) fn offer(&self) -> Offer<'_> {
+        let ((method, mechanism), Self { service, host, .. }) = (METHOD, self);
+        Offer { method, mechanism, protocol: Some(service), server_id: Some(host), challenge: None }
+    }
+
     fn name(&self) -> Result<Name, Error> {
         Name::new(self.to_string().as_bytes(), Some(GSS_NT_KRB5_PRINCIPAL))
     }
@@ -65,18 +72,33 @@ impl fmt::Display for Principal {
     }
 }
 
-/// Makes the first token, for the server that the client expects and not the one that `offer` names.
-pub(super) fn initiate(
-    offer: &Offer<'_>,
-    server: &Principal,
-    least: Protection,
-) -> Result<Initiated, RpcError> {
-    let (service, host) = (offer.protocol.unwrap_or_default(), offer.server_id.unwrap_or_default());
-    if service != server.service || host != server.host {
-        return Err(refused(format_args!(
-            "the server's Kerberos principal is {service}/{host}, and `ClientSasl::kerberos` expects {server}"
-        )));
+/// A client's first token, which may have to wait for the KDC.
+pub(super) struct TicketRequest {
+    pub(super) server: Principal,
+    pub(super) work: Option<Work>,
+    result: mpsc::Receiver<Result<Initiated, RpcError>>,
+}
+
+impl TicketRequest {
+    /// Refuses an `offer` from any server but the expected one, since every host of a realm has some key.
+    pub(super) fn new(offer: &Offer<'_>, server: Principal, least: Protection) -> Result<Self, RpcError> {
+        let (service, host) = (offer.protocol.unwrap_or_default(), offer.server_id.unwrap_or_default());
+        if service != server.service || host != server.host {
+            return Err(refused(format_args!(
+                "the server's Kerberos principal is {service}/{host}, and `ClientSasl::kerberos` expects {server}"
+            )));
+        }
+        let ((sender, result), target) = (mpsc::channel(), server.clone());
+        let work = Box::new(move || drop(sender.send(initiate(&target, least))));
+        Ok(Self { server, work: Some(work), result })
     }
+
+    pub(super) fn poll(&self) -> Option<Result<Initiated, RpcError>> {
+        self.result.try_recv().ok()
+    }
+}
+
+fn initiate(server: &Principal, least: Protection) -> Result<Initiated, RpcError> {
     let flags =
         CtxFlags::GSS_C_MUTUAL_FLAG | CtxFlags::GSS_C_INTEG_FLAG | CtxFlags::GSS_C_CONF_FLAG | ORDERED;
     let mut context = ClientCtx::new(None, server.name().map_err(failed)?, flags, Some(GSS_MECH_KRB5));
@@ -85,8 +107,6 @@ pub(super) fn initiate(
         .map_err(|error| refused(format_args!("no Kerberos ticket for {server} (see `kinit`): {error}")))?;
     Ok((token.as_deref().unwrap_or_default().into(), Box::new(Client { context, least, chosen: None })))
 }
-
-const ORDERED: CtxFlags = CtxFlags::GSS_C_REPLAY_FLAG.union(CtxFlags::GSS_C_SEQUENCE_FLAG);
 
 struct Client {
     context: ClientCtx,
@@ -143,8 +163,7 @@ impl ServerKey {
     }
 
     pub(super) fn offer(&self) -> Offer<'_> {
-        let ((method, mechanism), Principal { service, host, .. }) = (METHOD, &self.principal);
-        Offer { method, mechanism, protocol: Some(service), server_id: Some(host), challenge: None }
+        self.principal.offer()
     }
 
     pub(super) fn responder(&self, least: Protection) -> Box<dyn Responder> {

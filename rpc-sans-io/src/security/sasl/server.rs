@@ -208,4 +208,8 @@ impl Layer for ServerLayer {
     fn identity(&self) -> Option<&Identity> {
         self.channel.identity.as_ref()
     }
+
+    fn held(&self) -> usize {
+        self.channel.held()
+    }
 }

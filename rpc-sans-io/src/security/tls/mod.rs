@@ -74,6 +74,10 @@ impl Connector for ClientTls {
         Level::Tls
     }
 
+    fn authenticates(&self) -> bool {
+        self.config.client_auth_cert_resolver.has_certs()
+    }
+
     fn connect(&self, _: Dialect, server: &Peer<'_>) -> Result<Box<dyn Layer>, RpcError> {
         let name = self.server_name.clone().map_or_else(|| server_name(server.host), Ok).map_err(refused)?;
         let connection = ClientConnection::new(self.config.clone(), name).map_err(refused)?;

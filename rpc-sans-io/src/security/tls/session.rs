@@ -105,6 +105,9 @@ impl Session {
             }
             _ if handshaking => refused(error),
             Error::DecryptError => broken("a record was altered, replayed or lost"),
+            Error::AlertReceived(Alert::BadRecordMac) => {
+                broken("the peer says that a record was altered, replayed or lost")
+            }
             _ => broken(error),
         }
     }

@@ -60,7 +60,7 @@ impl Bound {
     fn bind_tcp(address: SocketAddr, backlog: u32, may_be_remote: bool) -> io::Result<Self> {
         if !may_be_remote && !Address::Ip(address).is_local() {
             let cause = "other machines could call a server that has no authentication; \
-                         add `authenticate` or `secure`, or call `allow_unauthenticated_remote`";
+                         add `authenticate`, or `secure` with SASL or client certificates, or call `allow_unauthenticated_remote`";
             return Err(io::Error::new(ErrorKind::PermissionDenied, cause));
         }
         let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;

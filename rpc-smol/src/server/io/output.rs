@@ -24,7 +24,7 @@ impl Peer {
         }
         let (connection, budget) = (&*self.connection, &desk.shared.budget);
         let (mut out, mut wakers) = (connection.outbound.lock(), Vec::new());
-        out.flow.set_inbox(self.intake.held(), budget);
+        out.flow.set_inbox(self.intake.held() + self.wrapped, budget);
         if desk.stop.is_some() && !std::mem::replace(&mut out.is_draining, true) {
             self.machine.iter().for_each(|machine| machine.go_away(&mut desk.signals));
             wakers = out.stream_wakers();
@@ -70,7 +70,7 @@ impl Peer {
             is_open: self.machine.as_ref().is_some_and(Machine::is_open),
             is_paused: halt == Halt::Paused,
             calls: out.flow.calls(),
-            unread: self.intake.inbox.unread().len(),
+            unread: self.intake.inbox.unread().len() + self.wrapped,
             unsent: out.pipe.unsent(),
             received: self.received,
             sent: out.sent,

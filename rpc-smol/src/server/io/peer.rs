@@ -36,6 +36,8 @@ pub(super) struct Peer {
     pub(super) watch: Watch,
     pub(super) next_watch: Instant,
     pub(super) received: u64,
+    /// The bytes of an unfinished frame that a security layer keeps.
+    pub(super) wrapped: usize,
     is_readable: bool,
     pub(super) is_writable: bool,
     may_have_ended: bool,
@@ -96,6 +98,7 @@ impl Peer {
             watch: Watch::new(recent()),
             next_watch: Watch::soon(recent(), shared.budget.limits()),
             received: 0,
+            wrapped: 0,
             is_readable: true,
             is_writable: false,
             may_have_ended: false,
@@ -151,7 +154,7 @@ impl Peer {
             if recent() > slice_ends {
                 return Ok(Halt::OutOfTime);
             }
-            if self.intake.inbox.wanted() > 0 && !self.takes_bytes(desk) {
+            if (self.intake.inbox.wanted() > 0 || self.wrapped > 0) && !self.takes_bytes(desk) {
                 return Ok(Halt::OverBudget);
             }
             self.read(is_sealed, desk)?;
@@ -164,7 +167,7 @@ impl Peer {
         }
         self.intake.rest(&mut desk.spare);
         let mut out = self.connection.outbound.lock();
-        out.flow.set_inbox(self.intake.held(), &desk.shared.budget);
+        out.flow.set_inbox(self.intake.held() + self.wrapped, &desk.shared.budget);
         out.flow.takes_bytes(&desk.shared.budget)
     }
 
@@ -187,6 +190,7 @@ impl Peer {
             out.pipe
                 .unseal(&desk.sealed, self.intake.reserve(&mut desk.spare))
                 .inspect_err(|_| self.machine = None)?;
+            self.wrapped = out.pipe.held();
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! A client's layer and a server's, and the checks that hold for every kind.
 
-use rpc_proto::wire::Dialect;
-use rpc_proto::wire::hadoop::PREAMBLE;
-use rpc_proto::{ErrorKind, Outcome, RpcError};
 use rpc_sans_io::security::{Acceptor, Connector, Layer, Peer, Progress};
+use rpc_sans_io::wire::Dialect;
+use rpc_sans_io::wire::hadoop::PREAMBLE;
+use rpc_sans_io::{ErrorKind, Outcome, RpcError};
 
 pub(crate) const LOCALHOST: Peer<'static> = Peer { host: "localhost", address: None };
 
@@ -22,6 +22,10 @@ impl End {
     pub(crate) fn receive(&mut self, input: &[u8]) -> &mut Self {
         if self.error.is_none() {
             self.error = self.layer.receive(input, &mut self.plain, &mut self.output).err();
+        }
+        if let Some(work) = self.layer.poll_work() {
+            work();
+            self.receive(&[]);
         }
         self
     }

@@ -1,14 +1,14 @@
 use std::process::Command;
 use std::time::Duration;
 
-use rpc_proto::Proof;
-use rpc_proto::wire::Dialect;
+use rpc_sans_io::Proof;
 use rpc_sans_io::security::sasl::Protection::{self, Authentication, Integrity, Privacy};
 use rpc_sans_io::security::sasl::{ClientSasl, Secret, ServerSasl, Token};
 use rpc_sans_io::security::{Acceptor, Connector, Peer};
+use rpc_sans_io::wire::Dialect;
 
+use super::pair::{End, LOCALHOST, Pair, assert_conveys_however_split, assert_detects_meddling, is_readable};
 use crate::environment::with_kdc;
-use crate::pair::{End, LOCALHOST, Pair, assert_conveys_however_split, assert_detects_meddling, is_readable};
 
 fn client(protection: Protection) -> ClientSasl {
     ClientSasl::new(protection).kerberos("nn/_HOST@EXAMPLE.COM").unwrap()

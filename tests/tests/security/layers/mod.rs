@@ -1,6 +1,5 @@
 //! The security layers, as pairs joined in memory.
 
-mod environment;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod pair;

@@ -1,10 +1,10 @@
-use rpc_proto::wire::Dialect;
-use rpc_proto::{ErrorKind, Outcome, Proof, RemoteError};
 use rpc_sans_io::security::sasl::Protection::{self, Authentication, Integrity, Privacy};
 use rpc_sans_io::security::sasl::{ClientSasl, MAX_HANDSHAKE_FRAME, Secret, ServerSasl, Token};
 use rpc_sans_io::security::{Acceptor, Connector, Identity, Progress};
+use rpc_sans_io::wire::Dialect;
+use rpc_sans_io::{ErrorKind, Outcome, Proof, RemoteError};
 
-use crate::pair::{End, LOCALHOST, Pair, assert_conveys_however_split, assert_detects_meddling, is_readable};
+use super::pair::{End, LOCALHOST, Pair, assert_conveys_however_split, assert_detects_meddling, is_readable};
 
 const PASSWORD: &str = "test-password";
 

@@ -7,7 +7,7 @@ const CHILD: &str = "TRUNKLINE_TEST_CHILD";
 
 /// The path of a file in `tests/credentials`.
 pub(crate) fn credential_path(name: &str) -> String {
-    format!("{}/../tests/credentials/{name}", env!("CARGO_MANIFEST_DIR"))
+    format!("{}/credentials/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
 pub(crate) fn pem(name: &str) -> String {
@@ -39,7 +39,7 @@ pub(crate) fn with_kdc(test: impl FnOnce(&str)) {
     }
     let name = thread::current().name().unwrap().replace("::", "-");
     let directory = format!("{}/kdc-{name}", env!("CARGO_TARGET_TMPDIR"));
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/hadoop/kdc");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/hadoop/kdc");
     let mut kdc =
         Command::new(script).arg(&directory).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let first_line = BufReader::new(kdc.stdout.take().unwrap()).lines().next();

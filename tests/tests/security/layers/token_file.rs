@@ -4,8 +4,8 @@ use rpc_sans_io::security::Peer;
 use rpc_sans_io::security::sasl::Protection::Integrity;
 use rpc_sans_io::security::sasl::{ClientSasl, DelegationIdentifier, Secret, ServerSasl, TokenFile};
 
+use super::pair::Pair;
 use crate::environment::{credential_path, with_variable};
-use crate::pair::Pair;
 
 const LOCATION: &str = "HADOOP_TOKEN_FILE_LOCATION";
 
