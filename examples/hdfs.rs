@@ -2,6 +2,7 @@
 //!
 //! ```sh
 //! cargo run --release --example hdfs -- hdfs://nn1,hdfs://nn2 ls /user
+//! cargo run --release --example hdfs --features kerberos -- --kerberos nn/_HOST hdfs://nn1 ls /user
 //! ```
 
 #[path = "hadoop/protocol.rs"]
@@ -11,21 +12,41 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use protocol::*;
+use rpc_std::security::sasl::{ClientSasl, Protection, TokenFile};
 use rpc_std::{Client, Escaped};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Calls a NameNode as HADOOP_USER_NAME, or else as you.
+/// Calls a NameNode with a token from HADOOP_TOKEN_FILE_LOCATION or a Kerberos ticket, or else as
+/// HADOOP_USER_NAME or as you.
 #[derive(Parser)]
 #[command(name = "hdfs")]
 struct Options {
     /// The NameNode as HOST:PORT or hdfs://HOST[:PORT], or those of an HA cluster with commas between
     #[arg(value_name = "ADDR")]
     address: String,
+    #[command(flatten)]
+    security: Security,
     #[command(subcommand)]
     command: Command,
+}
+
+#[derive(Args)]
+struct Security {
+    /// Uses the ticket from kinit, with NameNodes that run as this principal, such as nn/_HOST@EXAMPLE.COM
+    #[arg(long, global = true, value_name = "PRINCIPAL")]
+    kerberos: Option<String>,
+    /// Uses the token for this service, such as ha-hdfs:cluster, and not the one for each address
+    #[arg(long, global = true, value_name = "SERVICE")]
+    token_service: Option<String>,
+    /// The least to accept: authentication (the default), integrity or privacy
+    #[arg(long, global = true, value_name = "LEVEL")]
+    protection: Option<Protection>,
+    /// Goes on without credentials if the NameNode has no security
+    #[arg(long, global = true)]
+    allow_simple_fallback: bool,
 }
 
 #[derive(Subcommand)]
@@ -70,13 +91,42 @@ fn main() -> ExitCode {
 
 fn run(options: Options) -> Result {
     // NameNodes share their retry cache, so even a delete may be sent again after a failover.
-    let builder = Client::builder().hadoop().shared_retry_cache(Duration::from_secs(600));
+    let mut builder = Client::builder().hadoop().shared_retry_cache(Duration::from_secs(600));
+    if let Some(sasl) = options.security.sasl()? {
+        builder = builder.secure(sasl);
+    }
     let hdfs = Hdfs(NameNodeProxy::new(builder.connect(&options.address)?));
     match options.command {
         Command::Ls { paths } => paths.iter().try_for_each(|path| hdfs.list(path)),
         Command::Mkdir { parents, paths } => paths.iter().try_for_each(|path| hdfs.make(path, parents)),
         Command::Rm { recursive, paths } => paths.iter().try_for_each(|path| hdfs.remove(path, recursive)),
         Command::Mv { paths } => hdfs.rename(&paths[..paths.len() - 1], &paths[paths.len() - 1]),
+    }
+}
+
+impl Security {
+    fn sasl(self) -> Result<Option<ClientSasl>> {
+        let mut sasl = ClientSasl::new(self.protection.unwrap_or(Protection::Authentication));
+        if let Some(service) = &self.token_service {
+            let token = TokenFile::from_environment()?.find(service).cloned();
+            sasl = sasl.token(token.ok_or_else(|| format!("there is no token for {}", Escaped(service)))?);
+        } else if std::env::var_os("HADOOP_TOKEN_FILE_LOCATION").is_some_and(|paths| !paths.is_empty()) {
+            sasl = sasl.token_file(TokenFile::from_environment()?);
+        } else if self.kerberos.is_none() {
+            return self
+                .protection
+                .map_or(Ok(None), |_| Err("--protection needs a token or --kerberos".into()));
+        }
+        if self.allow_simple_fallback {
+            sasl = sasl.allow_simple_fallback();
+        }
+        match self.kerberos {
+            None => Ok(Some(sasl)),
+            #[cfg(feature = "kerberos")]
+            Some(principal) => Ok(Some(sasl.kerberos(&principal)?)),
+            #[cfg(not(feature = "kerberos"))]
+            Some(_) => Err("--kerberos needs a build with `--features kerberos`".into()),
+        }
     }
 }
 

@@ -2,8 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::task::Poll;
 use std::time::Duration;
 
+use rpc_sans_io::Instant;
+use rpc_sans_io::pool::{Action, Options, Pool, Request, Settings};
+use rpc_sans_io::wire::Dialect;
 use rpc_smol::builtin::{HealthProxy, MetaInfoProxy, VersionedProxy, VersionsRequest};
 use rpc_smol::security::sasl::Protection::Integrity;
 use rpc_smol::{ErrorKind, Limits, Server};
@@ -35,6 +39,35 @@ fn binding_every_address_without_authentication_names_the_call_that_allows_it() 
     {
         let error = builder.bind("0.0.0.0:0").err().unwrap();
         assert!(error.to_string().contains("allow_unauthenticated_remote"), "{error}");
+    }
+}
+
+/// The pool is told that it has connected; there is no socket.
+#[test]
+fn a_bearer_token_goes_to_another_machine_only_over_tls() {
+    for (address, has_tls, is_refused) in
+        [("192.0.2.1:1", false, true), ("192.0.2.1:1", true, false), ("[::1]:1", false, false)]
+    {
+        let mut settings = Settings::default();
+        settings.bearer_token = Some(BEARER.into());
+        settings.connectors.extend(has_tls.then(|| Box::new(client_tls()) as _));
+        let (mut pool, now) = (Pool::new(settings, [1; 16]), Instant::ZERO);
+        let options = Options::new(vec![address.parse().unwrap()]).into();
+        let ticket =
+            pool.start(Request::new::<vault_methods::Whoami>(Dialect::Native, &(), options).unwrap(), now);
+        let Some(Action::Connect { link, .. }) = pool.poll_action() else { panic!("no connection") };
+        pool.attach(link, ());
+        pool.handle_connected(link, now);
+
+        let sent = pool.poll_transmit(link, now).map(|(_, chunks)| chunks.collect::<Vec<_>>().concat());
+        let is_exposed = String::from_utf8_lossy(&sent.unwrap_or_default()).contains(BEARER);
+        assert_eq!(is_exposed, !has_tls && !is_refused);
+        match pool.poll_answer(ticket) {
+            Poll::Ready(answer) if is_refused => {
+                assert_not_run(answer.ended.map_err(Into::into), ErrorKind::Unauthenticated, "only over TLS")
+            }
+            answer => assert!(answer.is_pending() && !is_refused),
+        }
     }
 }
 

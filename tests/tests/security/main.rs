@@ -3,6 +3,7 @@
 mod defaults;
 mod environment;
 mod fixture;
+mod java;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod layers;

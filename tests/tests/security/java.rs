@@ -1,0 +1,165 @@
+//! Java's client against `test-server`, and both of our clients against Java's server.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use rpc_smol::ErrorKind;
+use rpc_smol::security::sasl::Protection::{self, Authentication, Integrity, Privacy};
+use rpc_smol::security::sasl::{ClientSasl, Token, TokenFile};
+use trunkline_tests::hadoop::protocols::{ClientProtocolProxy, EchoProtocolProxy};
+
+use crate::environment::credential_path;
+use crate::fixture::{LEVELS, PASSWORD, assert_not_run, with_both_clients};
+
+const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/hadoop/peer");
+const TEST_SERVER: &str = env!("CARGO_BIN_EXE_test-server");
+
+struct Listening {
+    child: Child,
+    address: String,
+}
+
+impl Listening {
+    fn start(program: &str, arguments: &[&str], protection: Protection) -> Self {
+        let mut command = Command::new(program);
+        command.args(arguments).args(["--protection", &protection.to_string()]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().expect("an address").unwrap();
+        Self { child, address: line.trim_start_matches("listening on ").into() }
+    }
+
+    /// Runs one of Java's suites, and gives its output.
+    fn assert_java_passes(&self, suite: &str, credential: &[&str], protection: Protection) -> String {
+        let mut command = Command::new(PEER);
+        command.args(["client", &self.address, suite, "--protection", &protection.to_string()]);
+        let output = command.args(credential).output().unwrap();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success() && text.contains(" passed, 0 failed"), "{protection}: {text}");
+        text
+    }
+
+    fn assert_refuses_java(&self, credential: &[&str], protection: Protection, cause: &str) {
+        let text = self.assert_java_passes("refused", credential, protection);
+        assert!(text.contains(cause), "{text}");
+    }
+
+    fn assert_serves(&self, sasl: &ClientSasl, user: &str) {
+        with_both_clients!(|builder, wait| {
+            let client = builder().hadoop().secure(sasl.clone()).connect(&self.address).unwrap();
+            let (writable, protobuf) =
+                (ClientProtocolProxy::new(client.clone()), EchoProtocolProxy::new(client));
+            assert_eq!(wait(protobuf.whoami(())).unwrap().message, user);
+            assert_eq!(wait(writable.add(5, 6)).unwrap(), 11);
+            for text in (0..=8).chain([200_000]).map(|len| "x".repeat(len)) {
+                assert!(wait(protobuf.echo(text.as_str().into())).unwrap().message == text);
+            }
+        });
+    }
+
+    fn assert_refuses(&self, sasl: Option<ClientSasl>, cause: &str) {
+        with_both_clients!(|builder, wait| {
+            let builder = sasl.iter().fold(builder().hadoop(), |builder, sasl| builder.secure(sasl.clone()));
+            let proxy = ClientProtocolProxy::new(builder.connect(&self.address).unwrap());
+            assert_not_run(wait(proxy.add(5, 6)), ErrorKind::Unauthenticated, cause);
+        });
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+fn alices_token(password: &str, protection: Protection) -> ClientSasl {
+    let file = TokenFile::read(credential_path("writable.tokens")).unwrap();
+    ClientSasl::new(protection).token(Token::new(file.tokens()[0].identifier(), password))
+}
+
+#[test]
+fn test_server_requires_a_token_once_it_has_a_password() {
+    let server = Listening::start(TEST_SERVER, &["--token-password", PASSWORD], Integrity);
+    server.assert_serves(&alices_token(PASSWORD, Authentication), "alice");
+    server.assert_refuses(Some(alices_token("guess", Integrity)), "password is wrong");
+    server.assert_refuses(None, "SIMPLE authentication is not enabled");
+
+    let output = Command::new(TEST_SERVER).args(["--protection", "privacy"]).output().unwrap();
+    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("--token-password"));
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn java_calls_us_with_a_token() {
+    let token = ["--token-password", PASSWORD];
+    for level in LEVELS {
+        let server = Listening::start(TEST_SERVER, &token, level);
+        server.assert_java_passes("secure", &token, level);
+        if level == Privacy {
+            server.assert_refuses_java(&["--token-password", "guess"], level, "password is wrong");
+            server.assert_refuses_java(&[], level, "SIMPLE authentication is not enabled");
+            server.assert_refuses_java(&token, Integrity, "No common protection layer");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn we_call_java_with_a_token() {
+    for level in LEVELS {
+        let server = Listening::start(PEER, &["server", "--token-password", PASSWORD], level);
+        server.assert_serves(&alices_token(PASSWORD, Authentication), "alice");
+        server.assert_refuses(Some(alices_token("guess", level)), "Mismatched response");
+        server.assert_refuses(None, "SIMPLE authentication is not enabled");
+        if level < Privacy {
+            server.assert_refuses(
+                Some(alices_token(PASSWORD, Privacy)),
+                &format!("hadoop.rpc.protection is {level}"),
+            );
+        }
+    }
+}
+
+#[cfg(feature = "kerberos")]
+mod kerberos {
+    use super::*;
+    use crate::environment::with_kdc;
+    use crate::kerberos::ticket;
+
+    #[test]
+    #[ignore = "needs Java and MIT Kerberos"]
+    fn java_calls_us_with_a_ticket() {
+        with_kdc(|directory| {
+            for level in LEVELS {
+                let server = Listening::start(TEST_SERVER, &["--kerberos"], level);
+                server.assert_java_passes("secure", &["--kerberos", directory], level);
+                if level == Privacy {
+                    server.assert_refuses_java(
+                        &["--kerberos", directory],
+                        Integrity,
+                        "No common protection layer",
+                    );
+                    server.assert_refuses_java(&["--token-password", PASSWORD], level, "[KERBEROS]");
+                }
+            }
+        });
+    }
+
+    #[test]
+    #[ignore = "needs Java and MIT Kerberos"]
+    fn we_call_java_with_a_ticket() {
+        with_kdc(|directory| {
+            for level in LEVELS {
+                let server = Listening::start(PEER, &["server", "--kerberos", directory], level);
+                server.assert_serves(&ticket(Authentication), "alice@EXAMPLE.COM");
+                let client =
+                    rpc_std::Client::builder().hadoop().secure(ticket(level)).connect(&server.address);
+                let for_bob = EchoProtocolProxy::new(client.unwrap().with_proxy_user("bob"));
+                assert_eq!(for_bob.whoami(()).unwrap().message, "bob");
+                if level < Privacy {
+                    server
+                        .assert_refuses(Some(ticket(Privacy)), &format!("hadoop.rpc.protection is {level}"));
+                }
+            }
+        });
+    }
+}
