@@ -9,3 +9,6 @@ struct Embedding;
 
 #[doc = include_str!("../../docs/wire.md")]
 struct Wire;
+
+#[doc = include_str!("../../docs/security.md")]
+struct Security;

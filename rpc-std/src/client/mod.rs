@@ -127,6 +127,7 @@ impl<M: Mode> ClientOf<M> {
     }
 
     /// Passes on the call that a handler is running: with its user, ids, metadata and remaining time.
+    /// A client with credentials sends that user as a proxy user.
     pub fn forwarding(&self, context: &Context<'_>) -> Self {
         self.with(|options| options.forward(context))
     }
