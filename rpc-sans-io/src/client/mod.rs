@@ -265,12 +265,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         match self.calls.len() {
             0 => None,
             _ if self.failure.is_some() => Some(Instant::ZERO),
-            _ => self
-                .calls
-                .next_timer()
-                .map_or(Instant::NEVER, |(due, _)| due)
-                .min(self.liveness.due())
-                .finite(),
+            _ => self.calls.next_due().min(self.liveness.due()).finite(),
         }
     }
 

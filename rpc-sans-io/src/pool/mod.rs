@@ -194,7 +194,7 @@ impl<X> Pool<X> {
     /// When [`handle_timeout`](Self::handle_timeout) next has work.
     #[inline]
     pub fn poll_timeout(&self) -> Option<Instant> {
-        [self.calls.next_timer(), self.links.next_timer()].into_iter().flatten().map(|(due, _)| due).min()
+        self.calls.next_due().min(self.links.next_due()).finite()
     }
 
     /// The wakers of the calls that have become ready.

@@ -124,12 +124,12 @@ impl<T, S: Storage> Table<T, S> {
         }
     }
 
-    /// Neighbouring ids get neighbouring buckets, and the mixing spreads ids that come with a stride.
+    /// Neighbouring ids get neighbouring buckets, and the higher bits spread ids that come with a stride.
     #[inline]
     fn bucket_of(&self, id: u64) -> u32 {
         let bits = self.slots.len().ilog2();
-        let turn = ((id >> bits) as u32).wrapping_mul(0x9e37_79b9);
-        (id as u32).wrapping_add(turn.rotate_left(bits)) & ((1 << bits) - 1)
+        let (id, turn) = (id as u32, id as u32 >> bits);
+        id.wrapping_add(turn).wrapping_add(turn >> bits) & ((1 << bits) - 1)
     }
 
     #[inline]

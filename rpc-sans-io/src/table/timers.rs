@@ -15,9 +15,23 @@ impl<T, S: Storage> Table<T, S> {
     /// The earliest timer, and its entry's id.
     #[inline]
     pub(crate) fn next_timer(&self) -> Option<(Instant, u64)> {
-        let heaped = if self.heap_len == 0 { NONE } else { self.slots[0].heap_cell };
-        let timer = |at: u32| self.slots.get(at as usize).map(|slot| (slot.due, slot.id));
-        [self.list.0, heaped].into_iter().filter_map(timer).min()
+        let first = self.slots.get(self.earliest() as usize)?;
+        Some((first.due, first.id))
+    }
+
+    /// When that is due.
+    #[inline]
+    pub(crate) fn next_due(&self) -> Instant {
+        self.slots.get(self.earliest() as usize).map_or(Instant::NEVER, |first| first.due)
+    }
+
+    #[inline]
+    fn earliest(&self) -> u32 {
+        match self.slots.get(self.list.0 as usize) {
+            _ if self.heap_len == 0 => self.list.0,
+            Some(listed) if listed.due <= self.due_in(0) => self.list.0,
+            _ => self.slots[0].heap_cell,
+        }
     }
 
     #[inline]
