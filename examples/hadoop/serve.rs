@@ -6,10 +6,12 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 
 use rpc_smol::ServerBuilder;
+use tracing_subscriber::filter::LevelFilter;
 
 /// Serves until SIGTERM or Ctrl-C, and then finishes the calls that were accepted.
 pub(crate) fn until_stopped(server: ServerBuilder, address: &str) -> Result<(), Box<dyn Error>> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false).init();
+    let log = tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr);
+    log.log_internal_errors(false).init();
     let (stop, stopped) = mpsc::channel();
     ctrlc::set_handler(move || _ = stop.send(()))?;
     let server = server.bind(address)?;

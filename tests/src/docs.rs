@@ -7,6 +7,9 @@ struct Readme;
 #[doc = include_str!("../../docs/embedding.md")]
 struct Embedding;
 
+#[doc = include_str!("../../docs/hadoop.md")]
+struct Hadoop;
+
 #[doc = include_str!("../../docs/wire.md")]
 struct Wire;
 
