@@ -1,0 +1,170 @@
+//! `trunkline call`, and the prepared call that `load` repeats.
+
+use std::io::{self, Write};
+
+use clap::Args;
+use rpc_std::method::MethodKind;
+use rpc_std::wire::{Buffer, Target};
+use rpc_std::{Client, Error, ErrorKind};
+
+use crate::description::{self, Method, Protocol};
+use crate::failure::Failure;
+use crate::from_json::{self, Mismatch};
+use crate::server::Server;
+use crate::to_json;
+use crate::types::{Type, declared, joined};
+
+pub(crate) const AFTER_HELP: &str = r#"JSON for each kind of type:
+  integer, float, bool   -5   1.5   true
+  String, char           '"hello"'
+  Option                 null, or the value
+  Vec, array, tuple      '[1, 2]'
+  struct, map            '{"x": 1, "y": 2}'
+  enum                   '"Empty"'   '{"Circle": 2.5}'
+
+A stream prints a line for each item. A handler's error goes to standard error, as JSON."#;
+
+/// The most names that an error offers in place of a wrong one.
+const MAX_OFFERED: usize = 20;
+
+#[derive(Args)]
+pub(crate) struct Call {
+    #[command(flatten)]
+    pub(crate) server: Server,
+    /// PROTOCOL.METHOD, or METHOD if only one protocol has it. Add @VERSION for a version other than the highest
+    method: String,
+    /// One JSON value for each argument
+    #[arg(value_name = "ARG")]
+    args: Vec<String>,
+}
+
+/// A method with its arguments encoded.
+pub(crate) struct Prepared {
+    /// `Protocol.method`.
+    name: String,
+    pub(crate) method: Method,
+    body: Vec<u8>,
+}
+
+/// The bytes of a result or an item, or of the handler's error.
+pub(crate) type Reply = Result<Vec<u8>, Error<Vec<u8>>>;
+
+impl Call {
+    pub(crate) fn run(self) -> Result<(), Failure> {
+        let client = self.server.client()?;
+        let (call, mut out) = (self.prepare(&client)?, io::stdout().lock());
+        for reply in call.send(&client) {
+            let body = reply.map_err(|error| call.explain(error))?;
+            writeln!(out, "{}", call.json(&call.method.ok, &body)?)?;
+            out.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Finds the method in the server's description, and checks the arguments against it.
+    pub(crate) fn prepare(&self, client: &Client) -> Result<Prepared, Failure> {
+        let protocols = description::fetch(&self.server, client)?;
+        let (name, method) = find(protocols, self.method.trim()).map_err(Failure::Usage)?;
+        let (wanted, given) = (method.args.len(), self.args.len());
+        if given != wanted {
+            let (args, plural) = (declared(&method.args), if wanted == 1 { "" } else { "s" });
+            let missing = method
+                .args
+                .get(given)
+                .map_or_else(String::new, |(arg, ty)| format!(": `{arg}: {ty}` is missing"));
+            return Err(Failure::Usage(format!(
+                "{name}({args}) takes {wanted} argument{plural}, but got {given}{missing}"
+            )));
+        }
+        let mut body = Vec::new();
+        for ((arg, ty), text) in method.args.iter().zip(&self.args) {
+            from_json::argument(ty, text, &mut body.writer()).map_err(|Mismatch { path, cause }| {
+                Failure::Usage(format!("{name}: argument `{arg}{path}`: {cause}"))
+            })?;
+        }
+        Ok(Prepared { name, method, body })
+    }
+}
+
+impl Prepared {
+    /// Makes the call, and gives what comes back: one reply, a stream's, or none for a one-way call.
+    pub(crate) fn send(&self, client: &Client) -> Box<dyn Iterator<Item = Reply>> {
+        let (key, body) = (self.method.key, self.body.clone());
+        match self.method.kind {
+            MethodKind::Stream => Box::new(client.raw_stream(key, body)),
+            MethodKind::OneWay => {
+                Box::new(client.raw_one_way(key, body).err().map(|error| Err(error.into())).into_iter())
+            }
+            MethodKind::Unary => {
+                let answer = client.raw(Target::Key(key), body);
+                Box::new(std::iter::once(match answer.ended {
+                    Ok(()) => Ok(answer.body.to_vec()),
+                    Err(error) if error.kind() == ErrorKind::Application => {
+                        Err(Error::Application(answer.body.to_vec()))
+                    }
+                    Err(error) => Err(error.into()),
+                }))
+            }
+        }
+    }
+
+    pub(crate) fn explain(&self, error: Error<Vec<u8>>) -> Failure {
+        match error {
+            Error::Application(body) => {
+                self.json(&self.method.err, &body).map_or_else(|unread| unread, Failure::Handler)
+            }
+            Error::Rpc(error) => Failure::Server(format!("{}: {error}", self.name)),
+        }
+    }
+
+    fn json(&self, ty: &Type, body: &[u8]) -> Result<String, Failure> {
+        to_json::line(ty, body)
+            .map_err(|error| Failure::Server(format!("{}: the reply is no {ty}: {error}", self.name)))
+    }
+}
+
+/// The method that the user means by `wanted`, and its full name.
+fn find(protocols: Vec<Protocol>, wanted: &str) -> Result<(String, Method), String> {
+    let (path, version) = match wanted.rsplit_once('@') {
+        Some((path, version)) => (
+            path,
+            Some(version.parse::<u64>().map_err(|_| format!("the version in `{wanted}` is not a number"))?),
+        ),
+        None => (wanted, None),
+    };
+    let (owner, short) = path.rsplit_once('.').map_or((None, path), |(owner, short)| (Some(owner), short));
+    let is_owner = |protocol: &Protocol| owner.map_or(!protocol.is_builtin(), |owner| owner == protocol.name);
+    if let Some(owner) = owner.filter(|_| !protocols.iter().any(is_owner)) {
+        let names = offered(protocols.iter().map(|protocol| protocol.name.clone()));
+        return Err(format!("the server has no protocol `{owner}`, only {names}"));
+    }
+    let (named, others): (Vec<_>, Vec<_>) = protocols
+        .into_iter()
+        .filter(is_owner)
+        .flat_map(|Protocol { name, methods, .. }| {
+            methods.into_iter().map(move |method| (format!("{name}.{}", method.name), method))
+        })
+        .partition(|(_, method)| method.name == short);
+    let names = |methods: &[(String, Method)]| offered(methods.iter().map(|(name, _)| name.clone()));
+    let Some((first, _)) = named.first() else {
+        return Err(format!("the server has no method `{path}`, only {}", names(&others)));
+    };
+    if named.iter().any(|(name, _)| name != first) {
+        return Err(format!("`{path}` could be any of {}", names(&named)));
+    }
+    let versions = offered(named.iter().map(|(_, method)| method.key.version.to_string()));
+    named
+        .into_iter()
+        .filter(|(_, method)| version.is_none_or(|version| version == method.key.version))
+        .max_by_key(|(_, method)| method.key.version)
+        .ok_or_else(|| format!("the server has no `{wanted}`: its versions are {versions}"))
+}
+
+fn offered(names: impl Iterator<Item = String>) -> String {
+    let names: std::collections::BTreeSet<_> = names.collect();
+    match names.len() {
+        0 => "the built-in ones".into(),
+        1..=MAX_OFFERED => joined(names),
+        _ => format!("{} and more", joined(names.iter().take(MAX_OFFERED))),
+    }
+}

@@ -1,0 +1,63 @@
+//! The `trunkline` command, which lists, calls, pings and loads any Trunkline server. `docs/cli.md` is its manual.
+
+mod call;
+mod description;
+mod failure;
+mod from_json;
+mod list;
+mod load;
+mod ping;
+mod server;
+mod to_json;
+mod types;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Talks to any Trunkline server, by the methods and types that the server describes.
+#[derive(Parser)]
+#[command(name = "trunkline", version, after_help = AFTER_HELP, max_term_width = 100)]
+enum Command {
+    /// Prints a server's methods as Rust signatures
+    List(list::List),
+    /// Calls a method with JSON arguments, and prints its result as JSON
+    #[command(after_help = call::AFTER_HELP)]
+    Call(call::Call),
+    /// Checks that a server answers
+    Ping(ping::Ping),
+    /// Calls a method many times, and prints the rate and a latency histogram
+    Load(load::Load),
+}
+
+const AFTER_HELP: &str = "\
+Examples:
+  trunkline list 127.0.0.1:8020
+  trunkline call 127.0.0.1:8020 ClientProtocol.add 5 6
+  trunkline ping unix:/run/app.sock
+  trunkline load 127.0.0.1:8020 ClientProtocol.add 5 6 --duration 10s
+
+Exit status:
+  0  success, or the output's reader has left
+  1  the handler returned an error, or some calls of a load failed
+  2  the command line is wrong, and the method was not called
+  3  anything else, such as no connection or a timeout";
+
+fn main() -> ExitCode {
+    let done = match Command::parse_from(std::env::args_os().map(shield_negative_number)) {
+        Command::List(list) => list.run(),
+        Command::Call(call) => call.run(),
+        Command::Ping(ping) => ping.run(),
+        Command::Load(load) => load.run(),
+    };
+    done.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// clap takes `-1e-5` for an option even where it allows negative numbers. JSON ignores the added space.
+fn shield_negative_number(word: OsString) -> OsString {
+    match word.to_str() {
+        Some(text) if matches!(text.as_bytes(), [b'-', b'0'..=b'9', ..]) => format!(" {text}").into(),
+        _ => word,
+    }
+}
