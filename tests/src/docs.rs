@@ -15,3 +15,6 @@ struct Wire;
 
 #[doc = include_str!("../../docs/security.md")]
 struct Security;
+
+#[doc = include_str!("../../docs/cli.md")]
+struct Cli;

@@ -4,7 +4,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 use core::time::Duration;
 
-use rpc_proto::wire::MAX_FRAME;
+use rpc_proto::ErrorKind;
+use rpc_proto::wire::{Failure, MAX_FRAME};
 
 /// What a connection may hold whatever the others do, and the unit in which the rest is counted.
 pub(super) const GRANULE: usize = 16 << 10;
@@ -92,6 +93,9 @@ impl Budget {
 pub struct Flow {
     calls: usize,
     request_bytes: usize,
+    /// The part of those two that is open streams.
+    streams: usize,
+    stream_bytes: usize,
     inbox: usize,
     unsent: usize,
     /// How much of that the budget counts.
@@ -114,6 +118,30 @@ impl Flow {
         self.calls -= 1;
         self.request_bytes -= bytes + CALL_BYTES;
         self.settle(budget);
+    }
+
+    /// Counts a call that was admitted with `bytes` as a stream, or refuses it. Streams alone must never pause
+    /// a connection, since their credit and their cancels could then not be read.
+    pub fn open_stream(&mut self, bytes: usize, budget: &Budget) -> Result<(), Failure<'static>> {
+        let (bytes, room) = (bytes + CALL_BYTES, budget.limits.connection_bytes / 4 * 3);
+        if bytes > room {
+            return Err(Failure::not_run(
+                ErrorKind::TooLarge,
+                "the stream's arguments would fill its connection",
+            ));
+        }
+        if self.streams + 1 >= budget.limits.connection_calls || self.stream_bytes + bytes > room {
+            return Err(Failure::not_run(ErrorKind::Busy, "too many streams are open on this connection"));
+        }
+        self.streams += 1;
+        self.stream_bytes += bytes;
+        Ok(())
+    }
+
+    /// Counts off a stream that was opened with `bytes`.
+    pub fn close_stream(&mut self, bytes: usize) {
+        self.streams -= 1;
+        self.stream_bytes -= bytes + CALL_BYTES;
     }
 
     /// Sets the memory that holds received bytes.

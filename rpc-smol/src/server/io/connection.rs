@@ -62,6 +62,7 @@ pub(super) struct Outbound {
 #[derive(Default)]
 pub(in crate::server) struct StreamState {
     pub(in crate::server) credit: u64,
+    pub(super) charged: usize,
     pub(in crate::server) is_cancelled: bool,
     pub(in crate::server) waker: Option<Waker>,
 }
@@ -138,7 +139,9 @@ impl Connection {
     }
 
     pub(in crate::server) fn forget_stream(&self, id: u64) {
-        let stream = self.outbound.lock().streams.remove(&id);
+        let mut out = self.outbound.lock();
+        let stream = out.streams.remove(&id).inspect(|stream| out.flow.close_stream(stream.charged));
+        drop(out);
         drop(stream);
     }
 
@@ -208,7 +211,10 @@ impl Connection {
                     out.pipe.handle_sent(count);
                     total += count;
                 }
-                Err(error) => out.failure = Some(Box::new(error)),
+                Err(error) => {
+                    out.failure = Some(Box::new(error));
+                    self.is_gone.store(true, Relaxed);
+                }
             }
         }
         if total > 0 {

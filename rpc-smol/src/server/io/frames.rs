@@ -67,10 +67,15 @@ impl Peer {
                 Ok(_) if is_stream && out.streams.contains_key(&job.id()) => {
                     Err(Failure::not_run(ErrorKind::BadRequest, "a stream with this id is open").into())
                 }
+                Ok(endpoint) if is_stream => {
+                    out.flow.open_stream(job.charge(), &shared.budget).map(|()| endpoint).map_err(Into::into)
+                }
                 found => found,
             };
             if is_stream && refusal.is_ok() {
-                out.streams.insert(job.id(), StreamState { credit: credit.into(), ..StreamState::default() });
+                let stream =
+                    StreamState { credit: credit.into(), charged: job.charge(), ..StreamState::default() };
+                out.streams.insert(job.id(), stream);
             }
             drop(out);
 

@@ -45,14 +45,20 @@ impl Peer {
         (out.is_attended, out.is_paused) = (false, halt == Halt::Paused && !takes_calls);
         let has_more = halt == Halt::OutOfTime
             || halt == Halt::Paused && takes_calls && !self.fills_queue
-            || out.pipe.unsent() > 0 && !out.is_blocked;
+            || out.pipe.unsent() > 0 && !out.is_blocked && out.failure.is_none();
         let (failure, is_done) =
             (out.failure.clone(), out.is_draining && out.flow.calls() + out.pipe.unsent() == 0);
         let waits_for_budget = halt == Halt::OverBudget
             || (out.is_paused || out.has_parked()) && (was_spent || budget.is_spent());
         drop(out);
         wakers.into_iter().for_each(Waker::wake);
-        match failure {
+        let reads_on = desk.stop.is_none()
+            && failure.as_ref().is_some_and(|failure| self.is_worth_reading(failure, halt));
+        if reads_on && !self.may_have_ended {
+            (self.is_readable, self.may_have_ended) = (true, true);
+            return Ok(Next::Again);
+        }
+        match failure.filter(|_| !reads_on) {
             Some(failure) => Err(*failure),
             None if is_done => {
                 Err(Failure::not_run(ErrorKind::Closing, "the server is shutting down").into())
@@ -63,6 +69,13 @@ impl Peer {
         }
     }
 
+    /// Whether a client that can no longer be written to may have left one-way calls that are still unread.
+    fn is_worth_reading(&self, failure: &RpcError, halt: Halt) -> bool {
+        failure.kind() == ErrorKind::ConnectionLost
+            && !self.connection.is_clogged.load(Relaxed)
+            && (halt != Halt::Drained || !self.may_have_ended)
+    }
+
     /// Fails if the peer has stalled or sat idle for too long.
     fn judge(&mut self, halt: Halt, desk: &mut Desk<'_, '_>) -> Result<(), RpcError> {
         let out = self.connection.outbound.lock();
@@ -71,7 +84,7 @@ impl Peer {
             is_paused: halt == Halt::Paused,
             calls: out.flow.calls(),
             unread: self.intake.inbox.unread().len() + self.wrapped,
-            unsent: out.pipe.unsent(),
+            unsent: if out.failure.is_some() { 0 } else { out.pipe.unsent() },
             received: self.received,
             sent: out.sent,
         };

@@ -38,9 +38,9 @@ pub(super) struct Peer {
     pub(super) received: u64,
     /// The bytes of an unfinished frame that a security layer keeps.
     pub(super) wrapped: usize,
-    is_readable: bool,
+    pub(super) is_readable: bool,
     pub(super) is_writable: bool,
-    may_have_ended: bool,
+    pub(super) may_have_ended: bool,
     /// A stopping server does not wait for clients that expect nothing of it.
     pub(super) was_idle_at_stop: bool,
     pub(super) ending: Option<Box<Ending>>,

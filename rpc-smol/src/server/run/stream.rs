@@ -1,6 +1,7 @@
 //! The task that produces a stream.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -73,10 +74,17 @@ fn pump(
             return Poll::Pending;
         }
         while !is_dry && producer.has_credit() && frames.len() < if blocks { 1 } else { GATHERED } {
-            match producer.poll(source, cx, frames) {
-                Poll::Ready(true) => {}
-                Poll::Ready(false) => return Poll::Ready(None),
-                Poll::Pending => is_dry = true,
+            let whole = frames.len();
+            match catch_unwind(AssertUnwindSafe(|| producer.poll(source, cx, frames))) {
+                Ok(Poll::Ready(true)) => {}
+                Ok(Poll::Ready(false)) => return Poll::Ready(None),
+                Ok(Poll::Pending) => is_dry = true,
+                Err(_) => {
+                    // The items that have gathered go ahead of the error.
+                    frames.truncate(whole);
+                    connection.produce(producer.id(), frames, cx.waker());
+                    return Poll::Ready(Some(ErrorKind::Panicked));
+                }
             }
         }
         now();
