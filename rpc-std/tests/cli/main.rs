@@ -1,5 +1,4 @@
 //! The `trunkline` command, run as a user runs it, and the reflection that it rests on.
-#![allow(clippy::result_large_err, reason = "the services' errors are small enough for tests")]
 
 mod addresses;
 mod calls;

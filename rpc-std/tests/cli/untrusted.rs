@@ -61,7 +61,8 @@ fn a_malformed_description_is_refused() {
 
 #[test]
 fn pages_that_do_not_belong_together_are_refused() {
-    let cases: [(fn(u32) -> Page, _); 4] = [
+    type Pager = fn(u32) -> Page;
+    let cases: [(Pager, _); 4] = [
         (|_| page(u32::MAX, 0, b"x"), "longer than 4 MiB"),
         (|offset| page(9, offset, b"x"), "changed while it was being read"),
         (|_| page(9, 0, b""), "do not add up"),

@@ -97,7 +97,7 @@ impl Run {
         thread::scope(|scope| {
             for (client, sender) in clients.zip(std::iter::repeat(sender)) {
                 if let Err(error) =
-                    thread::Builder::new().spawn_scoped(scope, move || sender.send(self.repeat(&client)))
+                    thread::Builder::new().spawn_scoped(scope, move || _ = sender.send(self.repeat(&client)))
                 {
                     self.is_stopped.store(true, Relaxed);
                     return Err(Failure::Usage(format!(
