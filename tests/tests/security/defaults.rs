@@ -13,6 +13,7 @@ use rpc_smol::security::sasl::Protection::Integrity;
 use rpc_smol::{ErrorKind, Limits, Server};
 use rpc_std::Client;
 
+use crate::environment::with_variable;
 use crate::fixture::*;
 
 #[test]
@@ -69,6 +70,37 @@ fn a_bearer_token_goes_to_another_machine_only_over_tls() {
             answer => assert!(answer.is_pending() && !is_refused),
         }
     }
+}
+
+#[test]
+fn the_log_names_each_refusal_and_no_secret() {
+    with_variable("TEST_LOG", concat!(env!("CARGO_TARGET_TMPDIR"), "/security.log"), || {
+        let path = std::env::var("TEST_LOG").unwrap();
+        let file = std::fs::File::create(&path).unwrap();
+        tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(file).init();
+        let server = Running::new(with_bearer().secure(tokens(Integrity)));
+        let (bearer, password) = (format!("{BEARER}!"), format!("{PASSWORD}!"));
+        assert_admitted!(server, "alice by BearerToken", bearer_token(BEARER));
+        assert_admitted!(
+            server,
+            "alice by HadoopToken",
+            hadoop().secure(token("alice", PASSWORD, Integrity))
+        );
+        assert_turned_away!(server, Unauthenticated, "", bearer_token(&*bearer));
+        assert_turned_away!(
+            server,
+            Unauthenticated,
+            "",
+            hadoop().secure(token("alice", &password, Integrity))
+        );
+
+        let log = std::fs::read_to_string(path).unwrap();
+        assert!(log.contains("unknown token") && log.contains("password is wrong"), "{log}");
+        // As text, as bytes, and in DIGEST-MD5's base64.
+        for secret in [BEARER, PASSWORD, "111, 112, 101", "116, 101, 115", "dGVzdC1w"] {
+            assert!(!log.contains(secret), "{log}");
+        }
+    });
 }
 
 /// Sends `opening`, and waits for the server to close the connection.

@@ -31,20 +31,14 @@ pub(crate) fn with_variable(variable: &str, value: &str, test: impl FnOnce()) {
 /// Runs `test` with a KDC of its own, Alice's ticket and the key of `nn/localhost`. It is given their directory.
 #[cfg(feature = "kerberos")]
 pub(crate) fn with_kdc(test: impl FnOnce(&str)) {
-    use std::io::{BufRead, BufReader};
-    use std::process::Stdio;
+    use trunkline_tests::hadoop::Daemon;
 
     if env::var_os(CHILD).is_some() {
         return test(env::var("KRB5_CONFIG").unwrap().trim_end_matches("/krb5.conf"));
     }
     let name = thread::current().name().unwrap().replace("::", "-");
     let directory = format!("{}/kdc-{name}", env!("CARGO_TARGET_TMPDIR"));
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/hadoop/kdc");
-    let mut kdc =
-        Command::new(script).arg(&directory).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let first_line = BufReader::new(kdc.stdout.take().unwrap()).lines().next();
-    assert!(first_line.is_some(), "the KDC did not start");
+    let _kdc =
+        Daemon::start(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/hadoop/kdc")).arg(&directory));
     with_variable("KRB5_CONFIG", &format!("{directory}/krb5.conf"), || {});
-    // This closes its stdin, which ends it.
-    kdc.wait().unwrap();
 }

@@ -1,37 +1,28 @@
 //! Java's client against `test-server`, and both of our clients against Java's server.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use rpc_smol::ErrorKind;
 use rpc_smol::security::sasl::Protection::{self, Authentication, Integrity, Privacy};
 use rpc_smol::security::sasl::{ClientSasl, Token, TokenFile};
 use trunkline_tests::hadoop::protocols::{ClientProtocolProxy, EchoProtocolProxy};
+use trunkline_tests::hadoop::{Daemon, peer};
 
 use crate::environment::credential_path;
 use crate::fixture::{LEVELS, PASSWORD, assert_not_run, with_both_clients};
 
-const PEER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/hadoop/peer");
 const TEST_SERVER: &str = env!("CARGO_BIN_EXE_test-server");
 
-struct Listening {
-    child: Child,
-    address: String,
-}
+struct Listening(Daemon);
 
 impl Listening {
-    fn start(program: &str, arguments: &[&str], protection: Protection) -> Self {
-        let mut command = Command::new(program);
-        command.args(arguments).args(["--protection", &protection.to_string()]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().expect("an address").unwrap();
-        Self { child, address: line.trim_start_matches("listening on ").into() }
+    fn start(command: &mut Command, protection: Protection) -> Self {
+        Self(Daemon::start(command.args(["--protection", &protection.to_string()])))
     }
 
     /// Runs one of Java's suites, and gives its output.
     fn assert_java_passes(&self, suite: &str, credential: &[&str], protection: Protection) -> String {
-        let mut command = Command::new(PEER);
-        command.args(["client", &self.address, suite, "--protection", &protection.to_string()]);
+        let mut command = peer(&["client", &self.0.address, suite, "--protection", &protection.to_string()]);
         let output = command.args(credential).output().unwrap();
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert!(output.status.success() && text.contains(" passed, 0 failed"), "{protection}: {text}");
@@ -45,7 +36,7 @@ impl Listening {
 
     fn assert_serves(&self, sasl: &ClientSasl, user: &str) {
         with_both_clients!(|builder, wait| {
-            let client = builder().hadoop().secure(sasl.clone()).connect(&self.address).unwrap();
+            let client = builder().hadoop().secure(sasl.clone()).connect(&self.0.address).unwrap();
             let (writable, protobuf) =
                 (ClientProtocolProxy::new(client.clone()), EchoProtocolProxy::new(client));
             assert_eq!(wait(protobuf.whoami(())).unwrap().message, user);
@@ -59,15 +50,9 @@ impl Listening {
     fn assert_refuses(&self, sasl: Option<ClientSasl>, cause: &str) {
         with_both_clients!(|builder, wait| {
             let builder = sasl.iter().fold(builder().hadoop(), |builder, sasl| builder.secure(sasl.clone()));
-            let proxy = ClientProtocolProxy::new(builder.connect(&self.address).unwrap());
+            let proxy = ClientProtocolProxy::new(builder.connect(&self.0.address).unwrap());
             assert_not_run(wait(proxy.add(5, 6)), ErrorKind::Unauthenticated, cause);
         });
-    }
-}
-
-impl Drop for Listening {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
 
@@ -78,7 +63,7 @@ fn alices_token(password: &str, protection: Protection) -> ClientSasl {
 
 #[test]
 fn test_server_requires_a_token_once_it_has_a_password() {
-    let server = Listening::start(TEST_SERVER, &["--token-password", PASSWORD], Integrity);
+    let server = Listening::start(Command::new(TEST_SERVER).args(["--token-password", PASSWORD]), Integrity);
     server.assert_serves(&alices_token(PASSWORD, Authentication), "alice");
     server.assert_refuses(Some(alices_token("guess", Integrity)), "password is wrong");
     server.assert_refuses(None, "SIMPLE authentication is not enabled");
@@ -92,7 +77,7 @@ fn test_server_requires_a_token_once_it_has_a_password() {
 fn java_calls_us_with_a_token() {
     let token = ["--token-password", PASSWORD];
     for level in LEVELS {
-        let server = Listening::start(TEST_SERVER, &token, level);
+        let server = Listening::start(Command::new(TEST_SERVER).args(token), level);
         server.assert_java_passes("secure", &token, level);
         if level == Privacy {
             server.assert_refuses_java(&["--token-password", "guess"], level, "password is wrong");
@@ -106,7 +91,7 @@ fn java_calls_us_with_a_token() {
 #[ignore = "needs Java"]
 fn we_call_java_with_a_token() {
     for level in LEVELS {
-        let server = Listening::start(PEER, &["server", "--token-password", PASSWORD], level);
+        let server = Listening::start(&mut peer(&["server", "--token-password", PASSWORD]), level);
         server.assert_serves(&alices_token(PASSWORD, Authentication), "alice");
         server.assert_refuses(Some(alices_token("guess", level)), "Mismatched response");
         server.assert_refuses(None, "SIMPLE authentication is not enabled");
@@ -130,7 +115,7 @@ mod kerberos {
     fn java_calls_us_with_a_ticket() {
         with_kdc(|directory| {
             for level in LEVELS {
-                let server = Listening::start(TEST_SERVER, &["--kerberos"], level);
+                let server = Listening::start(Command::new(TEST_SERVER).args(["--kerberos"]), level);
                 server.assert_java_passes("secure", &["--kerberos", directory], level);
                 if level == Privacy {
                     server.assert_refuses_java(
@@ -149,10 +134,10 @@ mod kerberos {
     fn we_call_java_with_a_ticket() {
         with_kdc(|directory| {
             for level in LEVELS {
-                let server = Listening::start(PEER, &["server", "--kerberos", directory], level);
+                let server = Listening::start(&mut peer(&["server", "--kerberos", directory]), level);
                 server.assert_serves(&ticket(Authentication), "alice@EXAMPLE.COM");
                 let client =
-                    rpc_std::Client::builder().hadoop().secure(ticket(level)).connect(&server.address);
+                    rpc_std::Client::builder().hadoop().secure(ticket(level)).connect(&server.0.address);
                 let for_bob = EchoProtocolProxy::new(client.unwrap().with_proxy_user("bob"));
                 assert_eq!(for_bob.whoami(()).unwrap().message, "bob");
                 if level < Privacy {

@@ -1,5 +1,8 @@
 //! Who gets in, as whom, and what they may call.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use rpc_smol::builtin::HealthProxy;
 use rpc_smol::security::sasl::Protection::{Integrity, Privacy};
 use rpc_smol::security::sasl::ServerSasl;
@@ -112,6 +115,37 @@ fn the_hook_decides_by_user_protocol_and_method() {
     let alice = Client::builder().secure(client_tls_as("alice.pem")).connect(&server).unwrap();
     assert_not_run(HealthProxy::new(alice).check(), ErrorKind::Denied, "trunkline.Health");
     assert_eq!(server.calls(), 4);
+}
+
+#[rpc_smol::service(name = "Feed", version = 1)]
+trait Feed {
+    #[one_way]
+    fn post(&self);
+    fn follow(&self) -> impl Iterator<Item = Result<u8, RemoteError>>;
+}
+
+struct Unreached(Arc<AtomicBool>);
+
+impl Feed for Unreached {
+    fn post(&self) {
+        self.0.store(true, SeqCst);
+    }
+
+    fn follow(&self) -> impl Iterator<Item = Result<u8, RemoteError>> {
+        self.post();
+        std::iter::empty()
+    }
+}
+
+#[test]
+fn the_hook_covers_streams_and_one_way_calls() {
+    let has_run = Arc::new(AtomicBool::new(false));
+    let server =
+        Running::new(with_bearer().authorize(|_| false).service(FeedService(Unreached(has_run.clone()))));
+    let feed = FeedProxy::new(Client::builder().bearer_token(BEARER).connect(&server).unwrap());
+    feed.post().unwrap();
+    assert_not_run(feed.follow().next().unwrap(), ErrorKind::Denied, "Feed.follow");
+    assert!(server.server.shutdown() && !has_run.load(SeqCst));
 }
 
 #[test]
