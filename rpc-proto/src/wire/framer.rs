@@ -59,6 +59,7 @@ impl<W: Wire> Framer<W> {
 
     /// Consumes and checks what a server opens with. Gives `false` until enough has come.
     pub fn read_server_preamble(&self, input: &mut Input<'_>) -> Result<bool, Failure<'static>> {
+        const NEITHER: &str = "the server speaks neither Trunkline nor Hadoop IPC";
         let Some(&opening) = input.rest.first_chunk::<4>() else { return Ok(false) };
         let wrong = |message| Err(Failure::not_run(ErrorKind::WrongPeer, message));
         match (self.wire.dialect(), &opening) {
@@ -74,7 +75,9 @@ impl<W: Wire> Framer<W> {
                 wrong("the server speaks a Hadoop IPC version other than 9")
             }
             (Dialect::Hadoop, [..0x20, ..]) => Ok(true),
-            _ => wrong("the server speaks neither Trunkline nor Hadoop IPC"),
+            // It may also be the length of a real reply of over 512 MiB.
+            (Dialect::Hadoop, _) => Err(Failure { kind: ErrorKind::WrongPeer, ..Failure::garbage(NEITHER) }),
+            _ => wrong(NEITHER),
         }
     }
 
