@@ -1,0 +1,11 @@
+//! The machines of `rpc-sans-io` against each other, on a virtual clock and with no socket.
+#![allow(clippy::result_large_err)]
+
+mod allocation;
+mod cache;
+mod decoding;
+mod pair;
+mod pool;
+mod properties;
+mod simulation;
+mod table;
