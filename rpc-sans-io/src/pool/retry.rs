@@ -85,7 +85,7 @@ impl Attempts {
             }
             _ if options.ids.is_some() && self.sent > 0 => (false, false, Duration::ZERO),
             kind => {
-                self.retries = self.retries.saturating_add(1);
+                (self.retries, self.connects) = (self.retries.saturating_add(1), 0);
                 let moves_on = matches!(kind, ConnectionLost | Closing);
                 let delay = wait(RETRY_BACKOFF, self.retries - u32::from(moves_on), 1);
                 (self.retries <= settings.max_retries, moves_on, delay)
