@@ -4,6 +4,9 @@
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
+#[doc = include_str!("../../docs/client.md")]
+struct Client;
+
 #[doc = include_str!("../../docs/embedding.md")]
 struct Embedding;
 
