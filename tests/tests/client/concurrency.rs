@@ -72,19 +72,22 @@ fn no_call_is_stranded_while_connections_keep_dropping() {
     each(|setup| {
         let host = Host::start();
         let relay = Relay::to(&host.address);
-        let lab = connect!(setup, &relay.address, max_retries(100));
-        thread::scope(|scope| {
-            let callers = [(); 4].map(|()| {
-                scope.spawn(|| {
-                    while relay.accepted() < 10 {
-                        assert_eq!(lab.add(5, 6), Ok(11));
-                    }
-                })
-            });
-            while !callers.iter().all(|caller| caller.is_finished()) {
-                thread::sleep(SHORT / 10);
-                relay.cut();
+        let lab = connect!(setup, &relay.address);
+        let keep_calling = || {
+            while relay.accepted() < 10 {
+                lab.bump_freely().unwrap();
             }
+        };
+        thread::scope(|scope| {
+            let callers = [(); 4].map(|()| scope.spawn(keep_calling));
+            let mut last_cut = 0;
+            until("the callers are done", || {
+                if host.counter() > last_cut + 20 {
+                    relay.cut();
+                    last_cut = host.counter();
+                }
+                callers.iter().all(|caller| caller.is_finished())
+            });
         });
     });
 }

@@ -145,12 +145,20 @@ impl World {
     fn send_up(&mut self, id: usize, arrive: impl FnOnce(&mut Self) + 'static) {
         let due = self.connections[id].up_until.max(self.now + self.delay());
         self.connections[id].up_until = due;
-        self.at(due, move |world| world.connections[id].carries_up.then(|| arrive(world)).unwrap_or(()));
+        self.at(due, move |world| {
+            if world.connections[id].carries_up {
+                arrive(world)
+            }
+        });
     }
 
     fn send_down(&mut self, id: usize, arrive: impl FnOnce(&mut Self) + 'static) {
         let due = self.connections[id].down_until.max(self.now + self.delay());
         self.connections[id].down_until = due;
-        self.at(due, move |world| world.connections[id].carries_down.then(|| arrive(world)).unwrap_or(()));
+        self.at(due, move |world| {
+            if world.connections[id].carries_down {
+                arrive(world)
+            }
+        });
     }
 }
