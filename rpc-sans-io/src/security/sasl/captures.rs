@@ -40,8 +40,7 @@ const TOKEN_CAPTURES: [(&str, Protection, Nonce, Nonce); 3] = [
 
 /// What the client sent and what the server sent, frame by frame.
 fn capture(name: &str) -> [Vec<Vec<u8>>; 2] {
-    let text =
-        fs::read_to_string(format!("{}/../tests/captures/sasl-{name}.txt", env!("CARGO_MANIFEST_DIR")));
+    let text = fs::read_to_string(format!("{}/captures/sasl-{name}.txt", env!("CARGO_MANIFEST_DIR")));
     let bytes = |hex: &str| {
         (0..hex.len() / 2).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap()).collect()
     };
