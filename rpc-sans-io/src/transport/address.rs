@@ -138,6 +138,11 @@ fn is_port(text: &str) -> bool {
     text.parse::<u16>().is_ok()
 }
 
+/// What must stand between a scheme and `path`, for the text to parse as that path again.
+fn slashes(path: &str) -> &'static str {
+    if path.starts_with("//") || path.starts_with(char::is_whitespace) || is_port(path) { "//" } else { "" }
+}
+
 fn strip_scheme<'a>(text: &'a str, scheme: &str) -> Option<&'a str> {
     text.split_at_checked(scheme.len())
         .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
@@ -157,8 +162,8 @@ impl fmt::Display for Address {
         match self {
             Self::Ip(address) => address.fmt(f),
             Self::Name { host, port } => write!(f, "{host}:{port}"),
-            Self::Unix(path) => write!(f, "unix:{path}"),
-            Self::Serial { path, baud } => write!(f, "serial:{path}@{baud}"),
+            Self::Unix(path) => write!(f, "unix:{}{path}", slashes(path)),
+            Self::Serial { path, baud } => write!(f, "serial:{}{path}@{baud}", slashes(path)),
         }
     }
 }
@@ -210,6 +215,14 @@ mod tests {
             Address::parse_list("a:1, hdfs://b ,").map(|(list, hdfs)| (list.len(), hdfs)),
             Ok((2, true))
         );
+    }
+
+    #[test]
+    fn a_printed_path_parses_as_the_same_path() {
+        for typed in ["//tmp/a.sock", "unix://80", "serial://///dev/x", "serial:// x"] {
+            let address = typed.parse::<Address>().unwrap();
+            assert_eq!(address.to_string().parse(), Ok(address));
+        }
     }
 
     #[test]
