@@ -1,0 +1,152 @@
+//! A server that says whatever the fuzzer likes, in frames that a client can read.
+
+use std::collections::VecDeque;
+
+use arbitrary::Arbitrary;
+use rpc_sans_io::wire::{
+    Buffer, Dialect, Failure, Framer, Inbox, MAX_FRAME, PREAMBLE_LEN, ReplyTo, Request, Response, Welcome,
+};
+use rpc_sans_io::{ErrorKind, Outcome};
+
+/// What a [`Peer`] says next. `call` counts back from the last call that it heard.
+#[derive(Arbitrary, Debug)]
+pub enum Say<'a> {
+    Welcome {
+        incarnation: bool,
+        retention_s: u8,
+        max_frame: Option<u8>,
+    },
+    Reply {
+        call: u8,
+        state_id: Option<i8>,
+        #[arbitrary(with = crate::short)]
+        body: &'a [u8],
+    },
+    Fail {
+        call: u8,
+        kind: u8,
+        has_run: bool,
+    },
+    Fatal {
+        call: Option<u8>,
+        kind: u8,
+        has_run: bool,
+    },
+    Open {
+        call: u8,
+        count: u8,
+    },
+    Item {
+        call: u8,
+        index: u8,
+        #[arbitrary(with = crate::short)]
+        body: &'a [u8],
+    },
+    End {
+        call: u8,
+        count: u8,
+    },
+    Reset(Option<u8>),
+    Pong,
+    GoAway,
+    Noise(#[arbitrary(with = crate::short)] &'a [u8]),
+}
+
+impl Say<'_> {
+    /// Whether a client may take this to mean that a call which the peer heard was not run.
+    pub fn may_refuse(&self) -> bool {
+        match self {
+            Self::Welcome { max_frame, .. } => max_frame.is_some(),
+            Self::Fail { has_run, .. } => !has_run,
+            Self::Fatal { .. } | Self::Reset(_) | Self::Noise(_) => true,
+            _ => false,
+        }
+    }
+}
+
+/// The far end of one connection.
+pub struct Peer {
+    framer: Framer<Dialect>,
+    inbox: Inbox<Vec<u8>>,
+    has_preamble: bool,
+    /// Each call whose whole frame has come.
+    pub heard: Vec<ReplyTo>,
+    /// What the client has yet to read.
+    pub said: VecDeque<u8>,
+}
+
+impl Peer {
+    pub fn new(wire: Dialect) -> Self {
+        let (framer, mut said) = (Framer { wire, limit: MAX_FRAME, tag: 0 }, Vec::new());
+        if wire == Dialect::Native {
+            framer.write_preamble(&mut said.writer()).unwrap();
+        }
+        let (inbox, has_preamble) = (Inbox::default(), wire == Dialect::Line);
+        Self { framer, inbox, has_preamble, heard: Vec::new(), said: said.into() }
+    }
+
+    /// Takes a client's bytes, which must be well formed.
+    pub fn hear(&mut self, bytes: &[u8]) {
+        self.inbox.extend(bytes);
+        let mut input = self.inbox.input();
+        self.has_preamble = self.has_preamble || input.take(PREAMBLE_LEN).is_some();
+        while self.has_preamble
+            && let Some(frame) = self.framer.next_frame(&mut input).unwrap()
+        {
+            self.framer.tag = frame.tag;
+            if let (Request::Call(call), _) = self.framer.read_request(frame.bytes).unwrap() {
+                self.heard.push(call.reply_to());
+            }
+        }
+    }
+
+    pub fn say(&mut self, say: &Say<'_>) {
+        let to = |call: u8| self.heard.iter().rev().nth(usize::from(call % 8)).copied().unwrap_or_default();
+        let (response, body): (_, &[u8]) = match *say {
+            Say::Welcome { incarnation, retention_s, max_frame } => {
+                let (incarnation, retention_ms) = (incarnation.into(), u32::from(retention_s) * 1000);
+                let max_frame = max_frame.map_or(MAX_FRAME, u32::from);
+                (Response::Welcome(Welcome { incarnation, retention_ms, max_frame }), &[])
+            }
+            Say::Reply { call, state_id, body } => {
+                (Response::Reply { to: to(call), state_id: state_id.map(i64::from), ended: Ok(()) }, body)
+            }
+            Say::Fail { call, kind, has_run } => {
+                (Response::Reply { to: to(call), state_id: None, ended: Err(failure(kind, has_run)) }, &[])
+            }
+            Say::Fatal { call, kind, has_run } => {
+                (Response::Fatal { to: call.map(to), failure: failure(kind, has_run) }, &[])
+            }
+            Say::Open { call, count } => (Response::Open { id: to(call).id, count: (count % 4).into() }, &[]),
+            Say::Item { call, index, body } => {
+                (Response::Item { id: to(call).id, index: (index % 4).into() }, body)
+            }
+            Say::End { call, count } => (Response::End { id: to(call).id, count: (count % 4).into() }, &[]),
+            Say::Reset(call) => (Response::Reset(call.map(|call| to(call).id)), &[]),
+            Say::Pong => (Response::Pong, &[]),
+            Say::GoAway => (Response::GoAway, &[]),
+            Say::Noise(bytes) => return self.said.extend(bytes),
+        };
+        let frame = crate::written(|out| {
+            self.framer.write_response(&response, out, |out| {
+                out.put(body);
+                Ok(())
+            })
+        });
+        self.said.extend(frame.unwrap());
+    }
+
+    /// The next `count` bytes that it has said, or all that there are.
+    pub fn read(&mut self, count: usize) -> Vec<u8> {
+        self.said.drain(..count.min(self.said.len())).collect()
+    }
+}
+
+fn failure(kind: u8, has_run: bool) -> Failure<'static> {
+    use ErrorKind::*;
+    let refusals = [Standby, Retriable, Busy, Closing, UnknownMethod, Unauthenticated, TimedOut];
+    match has_run {
+        true => Failure::new(Application, Outcome::Failed, "it failed"),
+        false => Failure::not_run(refusals[usize::from(kind) % refusals.len()], "it was refused"),
+    }
+}
