@@ -92,7 +92,7 @@ impl Gate {
     ) -> Result<Admitted, RpcError> {
         let names = [hello.user, hello.real_user, hello.protocol];
         if names.into_iter().flatten().any(|name| name.len() > MAX_NAME) {
-            let cause = format_args!("a name in the hello is longer than {MAX_NAME} bytes");
+            let cause = alloc::format!("a name in the hello is longer than {MAX_NAME} bytes");
             return Err(refuse(ErrorKind::BadRequest, cause));
         }
         let proven = self.prove(hello, proven)?;

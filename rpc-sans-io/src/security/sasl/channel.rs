@@ -55,7 +55,7 @@ impl Channel {
         let limit = if self.open { self.wrapped_limit } else { MAX_HANDSHAKE_FRAME };
         if len > limit {
             let cause =
-                format_args!("the peer announced a SASL frame of {len} bytes, and the limit is {limit}");
+                alloc::format!("the peer announced a SASL frame of {len} bytes, and the limit is {limit}");
             return Err(RpcError::new(ErrorKind::TooLarge, Outcome::Unknown).because(cause));
         }
         let whole = fill(&mut self.partial, (len as usize).saturating_add(4), input);

@@ -97,7 +97,7 @@ impl<'a> Message<'a> {
     }
 
     pub(super) fn out_of_turn(&self) -> RpcError {
-        let cause = format_args!("the SASL message {:?} came out of turn", self.state);
+        let cause = alloc::format!("the SASL message {:?} came out of turn", self.state);
         RpcError::new(ErrorKind::Protocol, Outcome::NotRun).because(cause)
     }
 }
