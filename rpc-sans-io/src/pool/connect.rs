@@ -218,6 +218,10 @@ impl<X> Pool<X> {
         // After SASL, Java takes any name in the context but the proven one for a proxy user's.
         if link.pipe.identity().is_some() {
             (user, real_user) = (real_user.and(user), None);
+        } else if self.settings.wire == Dialect::Hadoop {
+            // A NameNode runs a call with no name as its superuser, and hangs up on an empty name.
+            let own = if real_user.is_some() { &mut real_user } else { &mut user };
+            *own = own.filter(|name| !name.is_empty()).or(Some("anonymous"));
         }
         let token = self.settings.bearer_token.as_deref();
         let hello = Hello { user, real_user, protocol: Some(&link.protocol), token, ..Hello::default() };

@@ -38,8 +38,9 @@ macro_rules! settings {
 
 impl<M: Mode> Builder<M> {
     pub(super) fn new() -> Self {
-        let user =
-            ["HADOOP_USER_NAME", "USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        let user = ["HADOOP_USER_NAME", "USER", "USERNAME"]
+            .into_iter()
+            .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
         Self {
             settings: Settings::default(),
             user,
@@ -54,7 +55,8 @@ impl<M: Mode> Builder<M> {
         self.wire(Dialect::Hadoop)
     }
 
-    /// Sets the user's name. The default is from `HADOOP_USER_NAME`, `USER` or `USERNAME`.
+    /// Sets the user's name. The default is from `HADOOP_USER_NAME`, `USER` or `USERNAME`. With no
+    /// name, a client calls a Hadoop server as `anonymous`.
     pub fn user(self, user: &str) -> Self {
         Self { user: Some(user.into()), ..self }
     }

@@ -89,6 +89,14 @@ fn a_handler_reads_the_user_and_the_proxy_user() {
 }
 
 #[test]
+fn a_client_with_no_name_is_anonymous_on_hadoops_wire() {
+    let watched = Watched::start();
+    let nameless = alice(watched.server.local_addr()).with_user("");
+    assert_eq!(watched.look(&nameless, None).user.as_deref(), Some("anonymous"));
+    assert_eq!(watched.look(&nameless.with_proxy_user("bob"), None).real_user.as_deref(), Some("anonymous"));
+}
+
+#[test]
 fn a_caller_context_goes_only_with_the_calls_of_its_handle() {
     let watched = Watched::start();
     for client in watched.on_both_wires() {

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use trunkline_tests::hadoop::Daemon;
 
-use crate::support::{fails, succeeds};
+use crate::support::{NOWHERE, fails, succeeds};
 
 /// An example that was built in the same profile as this test.
 fn example(name: &str) -> Command {
@@ -105,5 +105,5 @@ fn the_servers_stop_cleanly_on_sigterm_and_say_why_they_cannot_start() {
     for server in [&mut proxy(&namenode.address), &mut namenode, &mut test_server] {
         assert_eq!(server.stop().code(), Some(0));
     }
-    fails(&mut hdfs(&namenode.address, "ls /"), "cannot connect");
+    fails(&mut hdfs(NOWHERE, "ls /"), "cannot connect");
 }

@@ -11,7 +11,7 @@ use trunkline_tests::hadoop::protocols::*;
 use trunkline_tests::hadoop::{Servant, server};
 
 use crate::context::{Watched, WitnessProxy};
-use crate::support::{CounterProtocolProxy, alice, bind, counter, lose_first_reply};
+use crate::support::{CounterProtocolProxy, NOWHERE, alice, bind, counter, lose_first_reply};
 
 fn forwarding_to(upstream: impl Display) -> ServerBuilder {
     let upstream =
@@ -104,8 +104,8 @@ fn a_call_that_a_proxy_lost_sight_of_is_of_unknown_outcome() {
 
 #[test]
 fn a_client_leaves_a_proxy_whose_upstream_is_down() {
-    let (server, gone) = (counter(), counter().local_addr().clone());
-    let [stranded, working] = [&gone, server.local_addr()].map(|upstream| bind(forwarding_to(upstream)));
+    let server = counter();
+    let [stranded, working] = [forwarding_to(NOWHERE), forwarding_to(server.local_addr())].map(bind);
     let client = alice(format!("{},{}", stranded.local_addr(), working.local_addr()));
     assert_eq!(CounterProtocolProxy::new(client).increment(), Ok(1));
 }

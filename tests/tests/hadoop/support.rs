@@ -12,6 +12,9 @@ use rpc_std::Client;
 
 pub(crate) const UNICODE: &str = "héllo 世界 😀 \0.";
 
+/// An address at which nothing listens.
+pub(crate) const NOWHERE: &str = "unix:no-such.sock";
+
 pub(crate) fn bind(server: ServerBuilder) -> Server {
     server.bind("127.0.0.1:0").unwrap()
 }
