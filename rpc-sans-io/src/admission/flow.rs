@@ -31,7 +31,8 @@ pub struct Limits {
     pub retry_cache_time: Duration,
     /// How long a connection may take until its hello is accepted: 10 s.
     pub handshake_time: Duration,
-    /// How long a peer may take over each 16 KiB of a frame, sending or receiving: 30 s.
+    /// How long a peer may take over each 16 KiB of a frame, sending or receiving: 30 s. A stream's consumer
+    /// may rest for longer, until `server_bytes` is reached.
     pub stall_time: Duration,
     /// How long a connection may stay open with no call and no ping: 5 minutes.
     pub idle_time: Duration,
@@ -96,6 +97,8 @@ pub struct Flow {
     /// The part of those two that is open streams.
     streams: usize,
     stream_bytes: usize,
+    /// Whether a stream has been open since it last had no call and nothing unsent.
+    is_streaming: bool,
     inbox: usize,
     unsent: usize,
     /// How much of that the budget counts.
@@ -133,6 +136,7 @@ impl Flow {
         if self.streams + 1 >= budget.limits.connection_calls || self.stream_bytes + bytes > room {
             return Err(Failure::not_run(ErrorKind::Busy, "too many streams are open on this connection"));
         }
+        self.is_streaming = true;
         self.streams += 1;
         self.stream_bytes += bytes;
         Ok(())
@@ -142,6 +146,12 @@ impl Flow {
     pub fn close_stream(&mut self, bytes: usize) {
         self.streams -= 1;
         self.stream_bytes -= bytes + CALL_BYTES;
+    }
+
+    /// Whether the client may leave what it is sent unread for as long as it likes. A stream's consumer may,
+    /// while the server has memory to spare.
+    pub fn may_rest(&self, budget: &Budget) -> bool {
+        self.is_streaming && !budget.is_spent()
     }
 
     /// Sets the memory that holds received bytes.
@@ -154,6 +164,7 @@ impl Flow {
     #[inline]
     pub fn set_unsent(&mut self, bytes: usize, budget: &Budget) {
         self.unsent = bytes;
+        self.is_streaming &= bytes > 0 || self.calls > 0;
         self.settle(budget);
     }
 

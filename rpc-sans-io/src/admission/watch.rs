@@ -75,6 +75,11 @@ impl Watch {
         now + (shortest / 4).clamp(Duration::from_millis(1), TICK)
     }
 
+    /// Does not hold the time until `now` against a client that reads nothing.
+    pub fn excuse(&mut self, now: Instant) {
+        self.writing.at = now;
+    }
+
     /// Judges the connection.
     pub fn check(&mut self, seen: Observation, limits: &Limits, now: Instant) -> Verdict {
         let step = GRANULE as u64;

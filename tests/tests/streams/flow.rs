@@ -100,3 +100,25 @@ fn a_stream_whose_arguments_would_fill_its_connection_is_refused() {
         },
     );
 }
+
+/// A blocking client reads only while it is waited on, and a Unix socket holds less than the window.
+#[cfg(unix)]
+#[test]
+fn a_resting_consumer_is_not_taken_for_a_stalled_client() {
+    let stall_time = std::time::Duration::from_millis(100);
+    let path = std::env::temp_dir().join(format!("trunkline-resting-{}.sock", std::process::id()));
+    crate::rig::each_on(
+        &format!("unix:{}", path.display()),
+        |server| server.limits(Limits { stall_time, ..Limits::default() }),
+        |rig| {
+            // The first stream is still open during the rest, and the second has ended on the server.
+            for (end, padding) in [(3, 1 << 20), (1, WINDOW - 100)] {
+                let client = rig.client();
+                assert_eq!(client.add(5, 6), Ok(11));
+                let items = client.numbers(Plan { end, padding, ..ENDLESS });
+                thread::sleep(stall_time * 3);
+                assert!(items.map(Result::unwrap).eq(0..end));
+            }
+        },
+    );
+}

@@ -141,6 +141,10 @@ pub(crate) struct Rig {
 
 /// Runs `test` with each flavour of server and of client.
 pub(crate) fn each(settings: impl Fn(ServerBuilder) -> ServerBuilder, test: impl Fn(Rig)) {
+    each_on("127.0.0.1:0", settings, test);
+}
+
+pub(crate) fn each_on(address: &str, settings: impl Fn(ServerBuilder) -> ServerBuilder, test: impl Fn(Rig)) {
     use Flavour::{Async, Blocking};
     for (flavour, client_flavour) in
         [(Blocking, Blocking), (Blocking, Async), (Async, Blocking), (Async, Async)]
@@ -155,7 +159,7 @@ pub(crate) fn each(settings: impl Fn(ServerBuilder) -> ServerBuilder, test: impl
             Blocking => Server::builder().service(FeedService(Handler(state.clone()))),
             Async => Server::builder().async_service(AsyncFeedService(Handler(state.clone()))),
         };
-        let server = settings(builder).bind("127.0.0.1:0").unwrap();
+        let server = settings(builder).bind(address).unwrap();
         test(Rig { publisher, gate: opener, server, probe: Probe(state), flavour, client_flavour });
     }
 }

@@ -79,6 +79,9 @@ impl Peer {
     /// Fails if the peer has stalled or sat idle for too long.
     fn judge(&mut self, halt: Halt, desk: &mut Desk<'_, '_>) -> Result<(), RpcError> {
         let out = self.connection.outbound.lock();
+        if out.flow.may_rest(&desk.shared.budget) {
+            self.watch.excuse(recent());
+        }
         let seen = Observation {
             is_open: self.machine.as_ref().is_some_and(Machine::is_open),
             is_paused: halt == Halt::Paused,
