@@ -1,0 +1,16 @@
+//! The server over real sockets, on both wires and with both kinds of handler, and the pure rules behind it.
+
+mod accepting;
+mod fairness;
+mod hooks;
+mod lab;
+mod logs;
+mod memory;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod process;
+mod raw;
+mod rules;
+mod shutdown;
+mod stats;
+mod timers;
