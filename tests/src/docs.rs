@@ -13,6 +13,9 @@ struct Embedding;
 #[doc = include_str!("../../docs/hadoop.md")]
 struct Hadoop;
 
+#[doc = include_str!("../../docs/server.md")]
+struct Server;
+
 #[doc = include_str!("../../docs/wire.md")]
 struct Wire;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use rpc_smol::wire::Dialect;
-use rpc_smol::writable::BytesWritable;
+use rpc_smol::writable::Text;
 use rpc_smol::{Limits, RemoteError, Reply, Server, ServerBuilder, service};
 use rpc_std::Client;
 use smol::channel::{Receiver, Sender, unbounded};
@@ -15,13 +15,13 @@ pub(crate) const WIRES: [Dialect; 2] = [Dialect::Native, Dialect::Hadoop];
 
 #[service(name = "Lab", version = 1, wires(native, writable))]
 pub(crate) trait Lab {
-    fn echo(&self, data: BytesWritable) -> Result<BytesWritable, RemoteError>;
-    fn blob(&self, len: i32) -> Result<BytesWritable, RemoteError>;
+    fn echo(&self, data: Text) -> Result<Text, RemoteError>;
+    fn blob(&self, len: i32) -> Result<Text, RemoteError>;
     /// Waits for a permit, unless the ticket is negative.
     fn hold(&self, ticket: i32) -> Result<i32, RemoteError>;
     /// Gives `len` bytes after a permit, and holds no thread until then.
     #[deferred]
-    fn later(&self, len: i32) -> Result<BytesWritable, RemoteError>;
+    fn later(&self, len: i32) -> Result<Text, RemoteError>;
     #[high_priority]
     fn beat(&self, ticket: i32) -> Result<i32, RemoteError>;
     fn crash(&self) -> Result<i32, RemoteError>;
@@ -36,7 +36,7 @@ pub(crate) enum Kind {
 pub(crate) struct State {
     /// The arguments of the calls that have started, but for `echo`.
     started: Mutex<Vec<i32>>,
-    deferred: Mutex<Vec<(i32, Reply<BytesWritable, RemoteError>)>>,
+    deferred: Mutex<Vec<(i32, Reply<Text, RemoteError>)>>,
     permits: (Sender<()>, Receiver<()>),
 }
 
@@ -67,18 +67,18 @@ impl State {
     }
 }
 
-pub(crate) fn bytes(len: usize) -> BytesWritable {
-    BytesWritable(vec![7; len])
+pub(crate) fn bytes(len: usize) -> Text {
+    Text("x".repeat(len))
 }
 
 struct Handler(Arc<State>);
 
 impl Lab for Handler {
-    fn echo(&self, data: BytesWritable) -> Result<BytesWritable, RemoteError> {
+    fn echo(&self, data: Text) -> Result<Text, RemoteError> {
         Ok(data)
     }
 
-    fn blob(&self, len: i32) -> Result<BytesWritable, RemoteError> {
+    fn blob(&self, len: i32) -> Result<Text, RemoteError> {
         usize::try_from(self.0.start(len)).map(bytes).map_err(RemoteError::new)
     }
 
@@ -86,7 +86,7 @@ impl Lab for Handler {
         smol::future::block_on(AsyncLab::hold(self, ticket))
     }
 
-    fn later(&self, len: i32, reply: Reply<BytesWritable, RemoteError>) {
+    fn later(&self, len: i32, reply: Reply<Text, RemoteError>) {
         let mut deferred = self.0.deferred.lock().unwrap();
         self.0.start(len);
         match self.0.permits.0.is_closed() {
@@ -105,11 +105,11 @@ impl Lab for Handler {
 }
 
 impl AsyncLab for Handler {
-    async fn echo(&self, data: BytesWritable) -> Result<BytesWritable, RemoteError> {
+    async fn echo(&self, data: Text) -> Result<Text, RemoteError> {
         Ok(data)
     }
 
-    async fn blob(&self, len: i32) -> Result<BytesWritable, RemoteError> {
+    async fn blob(&self, len: i32) -> Result<Text, RemoteError> {
         Lab::blob(self, len)
     }
 
@@ -120,7 +120,7 @@ impl AsyncLab for Handler {
         Ok(ticket)
     }
 
-    async fn later(&self, len: i32) -> Result<BytesWritable, RemoteError> {
+    async fn later(&self, len: i32) -> Result<Text, RemoteError> {
         AsyncLab::hold(self, len).await.map(|len| bytes(len as usize))
     }
 

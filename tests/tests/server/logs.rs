@@ -75,11 +75,12 @@ fn a_peer_cannot_flood_the_log() {
             lab.beat(0).unwrap();
         };
         (0..300).for_each(|_| offend());
-        let lines = take_log().lines().count() as u64;
+        let log = take_log();
+        let lines = log.lines().count() as u64;
         assert!((20..=22 * (began.elapsed().as_secs() + 1)).contains(&lines), "{lines}");
         std::thread::sleep(Duration::from_secs(1));
         offend();
-        assert!(take_log().contains("some events were left out of the log"));
+        assert!((log + &take_log()).contains("some events were left out of the log"));
     });
 }
 

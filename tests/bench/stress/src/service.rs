@@ -4,20 +4,20 @@ use std::io::Read;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
-use rpc_smol::writable::BytesWritable;
+use rpc_smol::writable::Text;
 use rpc_smol::{RemoteError, Reply, Server, service};
 
 const WORK: Duration = Duration::from_millis(2);
 
-type Bytes = Result<BytesWritable, RemoteError>;
+type Bytes = Result<Text, RemoteError>;
 
 #[service(name = "Stress", version = 1, wires(native, writable))]
 pub trait Stress {
-    fn echo(&self, data: BytesWritable) -> Result<BytesWritable, RemoteError>;
-    fn blob(&self, len: i32) -> Result<BytesWritable, RemoteError>;
+    fn echo(&self, data: Text) -> Result<Text, RemoteError>;
+    fn blob(&self, len: i32) -> Result<Text, RemoteError>;
     /// Gives `data` padded to `len`, from another thread or after a wait.
     #[deferred]
-    fn pad(&self, data: BytesWritable, len: i32) -> Result<BytesWritable, RemoteError>;
+    fn pad(&self, data: Text, len: i32) -> Result<Text, RemoteError>;
     /// Takes 2 ms.
     fn work(&self) -> Result<i32, RemoteError>;
 }
@@ -43,20 +43,20 @@ pub fn serve(kind: Kind, handlers: Option<usize>) -> crate::Result<()> {
     Ok(())
 }
 
-/// Not zeros, whose pages might never become resident.
-pub fn bytes(len: usize) -> BytesWritable {
-    BytesWritable(vec![7; len])
+pub fn bytes(len: usize) -> Text {
+    Text("x".repeat(len))
 }
 
-fn padded(mut data: BytesWritable, len: i32) -> Bytes {
-    data.0.resize(len.try_into().map_err(RemoteError::new)?, 7);
+fn padded(mut data: Text, len: i32) -> Bytes {
+    let len = usize::try_from(len).map_err(RemoteError::new)?;
+    data.0 += &"x".repeat(len.saturating_sub(data.0.len()));
     Ok(data)
 }
 
 struct Handler(Sender<Box<dyn FnOnce() + Send>>);
 
 impl Stress for Handler {
-    fn echo(&self, data: BytesWritable) -> Bytes {
+    fn echo(&self, data: Text) -> Bytes {
         Ok(data)
     }
 
@@ -64,7 +64,7 @@ impl Stress for Handler {
         padded(bytes(0), len)
     }
 
-    fn pad(&self, data: BytesWritable, len: i32, reply: Reply<BytesWritable, RemoteError>) {
+    fn pad(&self, data: Text, len: i32, reply: Reply<Text, RemoteError>) {
         self.0.send(Box::new(move || reply.send(padded(data, len)))).expect("the answering thread has ended");
     }
 
@@ -75,7 +75,7 @@ impl Stress for Handler {
 }
 
 impl AsyncStress for Handler {
-    async fn echo(&self, data: BytesWritable) -> Bytes {
+    async fn echo(&self, data: Text) -> Bytes {
         Ok(data)
     }
 
@@ -83,7 +83,7 @@ impl AsyncStress for Handler {
         padded(bytes(0), len)
     }
 
-    async fn pad(&self, data: BytesWritable, len: i32) -> Bytes {
+    async fn pad(&self, data: Text, len: i32) -> Bytes {
         smol::Timer::after(WORK).await;
         padded(data, len)
     }

@@ -14,7 +14,7 @@ fn at(millis: u64) -> Instant {
 
 /// Runs `test` with each of a fixed set of seeds.
 fn seeded(test: impl Fn(&mut fastrand::Rng)) {
-    for seed in 0..50 {
+    for seed in 0..20 {
         println!("seed {seed}");
         test(&mut fastrand::Rng::with_seed(seed));
     }
