@@ -136,10 +136,7 @@ impl Peer {
             takes_calls &= !self.fills_queue;
         }
         if !takes_calls {
-            // Only the native wire has one-way calls, which are worth reading after their client has left.
-            if self.may_have_ended
-                && self.machine.as_ref().is_some_and(|machine| machine.wire() == Dialect::Hadoop)
-            {
+            if self.may_have_ended && !self.may_hold_one_way_calls() {
                 return Err(lost("the peer closed the connection"));
             }
             // The calls that wait need not run for a client that has left.
@@ -159,6 +156,12 @@ impl Peer {
             }
             self.read(is_sealed, desk)?;
         }
+    }
+
+    /// Only those are worth reading after their client has left.
+    fn may_hold_one_way_calls(&self) -> bool {
+        self.machine.as_ref().is_some_and(|machine| machine.wire() == Dialect::Native)
+            && self.connection.shared.services.takes_one_way_calls()
     }
 
     fn takes_bytes(&mut self, desk: &mut Desk<'_, '_>) -> bool {

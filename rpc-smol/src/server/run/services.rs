@@ -94,6 +94,11 @@ impl Services {
         self.endpoints.iter().any(|endpoint| endpoint.place == Place::Pool)
     }
 
+    pub(in crate::server) fn takes_one_way_calls(&self) -> bool {
+        let mut methods = self.endpoints.iter().map(|endpoint| endpoint.counters.info);
+        methods.any(|info| info.is_none_or(|info| info.kind == MethodKind::OneWay))
+    }
+
     /// The endpoint of a call, or the error that refuses it.
     #[inline]
     pub(in crate::server) fn find(

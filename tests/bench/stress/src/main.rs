@@ -85,7 +85,8 @@ fn loads(time: Duration) -> Result<bool> {
         ("Never reads, 1 MiB echoes: MiB", Deaf::Echo(1 << 20), 32.0),
         ("Never reads, small requests for 1 MiB replies: MiB", Deaf::Blob, 32.0),
         ("Never reads, deferred 1 MiB echoes: MiB", Deaf::DeferredEcho, 32.0),
-        ("Never reads, small requests for deferred 1 MiB replies: MiB", Deaf::DeferredBlob, 32.0),
+        // Nothing can hold a deferred reply back, so here only the server's whole budget bounds the cost.
+        ("Never reads, small requests for deferred 1 MiB replies: MiB", Deaf::DeferredBlob, 512.0 + 32.0),
     ] {
         is_met &= report([(name, AtMost(target))], SETUPS.map(|setup| memory::deaf(setup, deaf, time)))?;
     }
