@@ -135,7 +135,8 @@ impl World {
         let open = (0..self.connections.len()).filter(|&id| self.connections[id].server.is_some());
         let Some(id) = self.random.choice(Vec::from_iter(open)) else { return };
         let connection = &mut self.connections[id];
-        (connection.carries_up, connection.carries_down) = (self.random.bool(), false);
+        connection.carries_up &= self.random.bool();
+        connection.carries_down = false;
         let (caller, link, delay) = (connection.caller, connection.link, self.up_to(100));
         if is_noticed {
             self.after(delay, move |world| world.callers[caller].pool.handle_error(link, "reset", world.now));
