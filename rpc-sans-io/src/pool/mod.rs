@@ -136,10 +136,18 @@ impl<X> Pool<X> {
         if self.calls.get_mut(ticket.0).is_some_and(|call| !matches!(call.state, State::Ended(_))) {
             return Poll::Pending;
         }
-        Poll::Ready(match self.calls.remove(ticket.0).map(|call| call.state) {
-            Some(State::Ended(answer)) => answer,
-            _ => Err(RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)).into(),
-        })
+        Poll::Ready(
+            match self
+                .calls
+                .remove_with(ticket.0, |call| {
+                    Some(core::mem::replace(&mut call.as_mut()?.state, State::Resting))
+                })
+                .flatten()
+            {
+                Some(State::Ended(answer)) => answer,
+                _ => Err(RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)).into(),
+            },
+        )
     }
 
     /// Refills a stream's used-up batch and gives `None`, or takes the answer that ends the stream.

@@ -72,6 +72,12 @@ impl<T, S: Storage> Table<T, S> {
 
     #[inline]
     pub(crate) fn remove(&mut self, id: u64) -> Option<T> {
+        self.remove_with(id, Option::take)?
+    }
+
+    /// Removes an entry, dropping in place what `take` leaves of it.
+    #[inline]
+    pub(crate) fn remove_with<R>(&mut self, id: u64, take: impl FnOnce(&mut Option<T>) -> R) -> Option<R> {
         let (before, at) = self.find(id)?;
         self.stop_timer(at);
         let free = core::mem::replace(&mut self.free, at);
@@ -80,12 +86,13 @@ impl<T, S: Storage> Table<T, S> {
             NONE => self.slot(self.bucket_of(id)).bucket = next,
             _ => self.slot(before).chain = next,
         }
-        let value = self.slot(at).value.take();
+        let taken = take(&mut self.slot(at).value);
+        self.slot(at).value = None;
         self.len -= 1;
         if self.len == 0 && self.slots.len() > KEPT_SLOTS {
             *self = Self::new();
         }
-        value
+        Some(taken)
     }
 
     #[inline]

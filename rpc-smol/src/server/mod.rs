@@ -45,7 +45,7 @@ struct Shared {
     services: Services,
     handlers: Handlers,
     budget: Budget,
-    cache: Mutex<RetryCache<Job>>,
+    cache: Mutex<RetryCache<Box<Job>>>,
     app: Weak<App>,
     has_interceptors: bool,
     counters: stats::Counters,

@@ -55,7 +55,7 @@ pub(super) struct Outbound {
     pub(super) cancelled: BTreeSet<u64>,
     pub(super) streams: BTreeMap<u64, StreamState>,
     /// The calls and tasks that wait until the connection is not clogged.
-    pub(super) parked: Vec<Job>,
+    pub(super) parked: Vec<Box<Job>>,
     pub(super) parked_tasks: Vec<Waker>,
 }
 
@@ -154,7 +154,7 @@ impl Connection {
 
     /// Keeps `job` for later if the connection is clogged, and otherwise gives it back.
     #[inline]
-    pub(in crate::server) fn park(&self, job: Job) -> Option<Job> {
+    pub(in crate::server) fn park(&self, job: Box<Job>) -> Option<Box<Job>> {
         match self.lock_if_clogged() {
             Some(mut out) => {
                 out.parked.push(job);

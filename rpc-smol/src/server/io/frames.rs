@@ -94,7 +94,7 @@ impl Peer {
     }
 
     #[inline]
-    fn enqueue(&mut self, job: Job, desk: &mut Desk<'_, '_>) {
+    fn enqueue(&mut self, job: Box<Job>, desk: &mut Desk<'_, '_>) {
         let (handlers, connection) = (&desk.shared.handlers, &self.connection);
         let user = || connection.admitted.get().and_then(|admitted| admitted.user().claimed_name());
         let lane = *self.lane.get_or_insert_with(|| handlers.join(user().unwrap_or_default()));

@@ -36,7 +36,7 @@ pub(in crate::server) struct Handlers {
 }
 
 struct State {
-    queue: FairQueue<Job>,
+    queue: FairQueue<Box<Job>>,
     /// How many handlers are in a quick call or about to look at the queue.
     brisk: usize,
     /// Counts the times that all of those have turned out to be slow, and were counted off.
@@ -58,10 +58,10 @@ struct State {
 
 /// Calls that a reader hands over together, under one lock and with one wake-up.
 #[derive(Default)]
-pub(in crate::server) struct Batch(Vec<(Lane, Job)>);
+pub(in crate::server) struct Batch(Vec<(Lane, Box<Job>)>);
 
 impl Batch {
-    pub(in crate::server) fn push(&mut self, lane: Lane, job: Job) {
+    pub(in crate::server) fn push(&mut self, lane: Lane, job: Box<Job>) {
         self.0.push((lane, job));
     }
 
@@ -115,7 +115,7 @@ impl Handlers {
 
     /// Adds a call to the batch, or refuses it. Gives whether its connection must pause.
     #[inline]
-    pub(in crate::server) fn offer(&self, lane: Lane, job: Job, batch: &mut Batch) -> bool {
+    pub(in crate::server) fn offer(&self, lane: Lane, job: Box<Job>, batch: &mut Batch) -> bool {
         if self.queue_len() + batch.0.len() < self.capacity
             || job.info().is_some_and(|info| info.high_priority)
         {
@@ -283,7 +283,12 @@ fn flush(connections: &mut Vec<Arc<Connection>>) {
 
 /// Gives the connection that may have a reply to write, and how long the call held this thread.
 #[inline]
-fn run(shared: &Shared, runners: &Runners, job: Job, resumes: bool) -> (Option<Arc<Connection>>, Duration) {
+fn run(
+    shared: &Shared,
+    runners: &Runners,
+    job: Box<Job>,
+    resumes: bool,
+) -> (Option<Arc<Connection>>, Duration) {
     let (connection, endpoint, started) =
         (job.connection().clone(), job.endpoint(&shared.services), recent());
     if resumes {

@@ -19,6 +19,7 @@ use crate::server::io::Connection;
 
 const NO_ENDPOINT: u32 = u32::MAX;
 
+/// It passes through many hands, and so lives in a box.
 pub(in crate::server) struct Job {
     pub(super) facts: Facts,
     pub(super) body: Body,
@@ -39,34 +40,38 @@ impl Job {
         connection: Arc<Connection>,
         call: &Call<'_, Dialect>,
         found: &Result<&Endpoint, RpcError>,
-    ) -> Self {
+    ) -> Box<Self> {
         let (header, arrived) = (&call.header, recent());
         let deadline =
             header.timeout_ms.map_or(Instant::NEVER, |millis| arrived + Duration::from_millis(millis.into()));
         let (replier, is_one_way) = (call.replier(), header.one_way);
-        let mut facts =
-            Facts { connection, replier, deadline, is_one_way, state_id: Default::default(), extras: None };
-        let mut charged = header.metadata.0.len();
-        if charged > 0 {
-            (facts.extras().metadata, facts.extras().once) = (header.metadata.into(), header.once);
-        }
-        if found.as_ref().is_ok_and(|endpoint| endpoint.counters.info.is_none()) {
-            facts.keep_target(header.target);
-            if let Target::Named { protocol, method, .. } = header.target {
-                charged += protocol.len() + method.len();
-            }
-        }
-        let endpoint = found.as_ref().map_or(NO_ENDPOINT, |endpoint| endpoint.index);
-        Self {
-            facts,
+        let mut job = Box::new(Self {
+            facts: Facts {
+                connection,
+                replier,
+                deadline,
+                is_one_way,
+                state_id: Default::default(),
+                extras: None,
+            },
             body: Body::default(),
-            endpoint,
-            charged,
+            endpoint: found.as_ref().map_or(NO_ENDPOINT, |endpoint| endpoint.index),
+            charged: header.metadata.0.len(),
             arrived,
             started: Instant::NEVER,
             is_answered: false,
             will_flush: false,
+        });
+        if job.charged > 0 {
+            (job.facts.extras().metadata, job.facts.extras().once) = (header.metadata.into(), header.once);
         }
+        if found.as_ref().is_ok_and(|endpoint| endpoint.counters.info.is_none()) {
+            job.facts.keep_target(header.target);
+            if let Target::Named { protocol, method, .. } = header.target {
+                job.charged += protocol.len() + method.len();
+            }
+        }
+        job
     }
 
     #[inline]
@@ -101,13 +106,13 @@ impl Job {
     }
 
     /// Answers that the call was not run.
-    pub(in crate::server) fn refuse(mut self, failure: Failure<'_>) {
+    pub(in crate::server) fn refuse(mut self: Box<Self>, failure: Failure<'_>) {
         (self.started, self.will_flush) = (Instant::NEVER, false);
         self.fail(failure);
     }
 
     /// Ends a call that nobody waits for.
-    pub(in crate::server) fn skip(mut self) {
+    pub(in crate::server) fn skip(mut self: Box<Self>) {
         self.body.reuse();
         self.will_flush = false;
         self.conclude(Err(Failure::not_run(ErrorKind::Cancelled, "")));
@@ -115,7 +120,7 @@ impl Job {
 
     /// Gives the job back if its handler should run now. Otherwise it has been dealt with.
     #[inline]
-    pub(super) fn begin(mut self) -> Option<Self> {
+    pub(super) fn begin(mut self: Box<Self>) -> Option<Box<Self>> {
         if !self.facts.is_one_way && self.connection().has_cancelled(self.id()) {
             self.forget_stream();
             self.skip();

@@ -25,7 +25,7 @@ impl Job {
     }
 
     /// Gives the job back if the retry cache has not seen the call.
-    pub(super) fn look_up(mut self) -> Option<Self> {
+    pub(super) fn look_up(mut self: Box<Self>) -> Option<Box<Self>> {
         let Some(key) = self.cache_key() else { return Some(self) };
         let (shared, once) = (self.connection().shared.clone(), self.facts.extras().once);
         if once.is_some_and(|once| once.incarnation != shared.incarnation) {

@@ -8,10 +8,10 @@ use super::Job;
 
 /// A call that no service took, undecoded. Dropping it fails the call.
 #[must_use = "dropping a `RawCall` fails it"]
-pub struct RawCall(Job);
+pub struct RawCall(Box<Job>);
 
 impl RawCall {
-    pub(super) fn new(job: Job) -> Self {
+    pub(super) fn new(job: Box<Job>) -> Self {
         Self(job)
     }
 

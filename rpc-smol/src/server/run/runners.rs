@@ -31,7 +31,7 @@ pub(super) trait Runner: Send + Sync {
     /// Runs a call whose place is the pool. An async service has none.
     fn run(&self, _method: usize, _job: &mut Job) {}
     /// The task of any other call.
-    fn start(&self, endpoint: &Endpoint, job: Job) -> Task<'_>;
+    fn start(&self, endpoint: &Endpoint, job: Box<Job>) -> Task<'_>;
 }
 
 pub(super) struct Blocking<S>(pub(super) S);
@@ -41,7 +41,7 @@ impl<S: Service + Send + Sync> Runner for Blocking<S> {
         self.0.call(method, job);
     }
 
-    fn start(&self, endpoint: &Endpoint, job: Job) -> Task<'_> {
+    fn start(&self, endpoint: &Endpoint, job: Box<Job>) -> Task<'_> {
         Box::pin(stream::produce(&self.0, endpoint.method, job, true))
     }
 }
@@ -49,11 +49,11 @@ impl<S: Service + Send + Sync> Runner for Blocking<S> {
 pub(super) struct Async<S>(pub(super) S);
 
 impl<S: AsyncService + Send + Sync> Runner for Async<S> {
-    fn start(&self, &Endpoint { method, kind, .. }: &Endpoint, mut job: Job) -> Task<'_> {
+    fn start(&self, &Endpoint { method, kind, .. }: &Endpoint, mut job: Box<Job>) -> Task<'_> {
         match kind {
             MethodKind::Stream => Box::pin(stream::produce(&self.0, method, job, false)),
             MethodKind::Unary | MethodKind::OneWay => {
-                Box::pin(async move { self.0.call(method, &mut job).await })
+                Box::pin(async move { self.0.call(method, &mut *job).await })
             }
         }
     }
@@ -74,7 +74,7 @@ impl Runners {
     #[inline]
     pub(in crate::server) fn start<'a>(
         &'a self,
-        job: Job,
+        job: Box<Job>,
         endpoint: &Endpoint,
         connection: &Arc<Connection>,
         executor: &Executor<'a>,
@@ -103,7 +103,7 @@ impl Runners {
         }
     }
 
-    fn start_thread(job: Job) {
+    fn start_thread(job: Box<Job>) {
         let shared = job.connection().shared.clone();
         if shared.producers.running() >= MAX_PRODUCERS {
             return job.refuse(Failure::not_run(ErrorKind::Busy, "too many blocking streams are open"));

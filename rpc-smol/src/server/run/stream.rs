@@ -19,7 +19,7 @@ use crate::server::io::{Clearance, TIME_SLICE};
 const GATHERED: usize = 8 << 10;
 
 /// Runs the stream of `method`. If its source `blocks`, no item waits for the next.
-pub(super) async fn produce<S: Described>(service: &S, method: usize, mut job: Job, blocks: bool) {
+pub(super) async fn produce<S: Described>(service: &S, method: usize, mut job: Box<Job>, blocks: bool) {
     let mut source = match service.open(method, &mut job.body, &job.facts) {
         Ok(source) => source,
         Err(failure) => {
