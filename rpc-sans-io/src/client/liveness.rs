@@ -71,10 +71,10 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         out: &mut impl Buffer,
     ) -> Option<Event<'static, T>> {
         if self.liveness.dead_at <= now && self.dialect() == Dialect::Line {
-            return self.end_silent_stream(out).or_else(|| {
-                self.liveness.note_answer();
-                None
-            });
+            match self.end_silent_stream(out) {
+                None => self.liveness.note_answer(),
+                event => return event,
+            }
         }
         let liveness = &mut self.liveness;
         if liveness.dead_at <= now {
@@ -96,5 +96,26 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             }
         }
         self.signal(Request::Ping(self.id), out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rpc_proto::method::Key;
+    use rpc_proto::wire::{CallHeader, Line, Target};
+
+    use super::*;
+    use crate::Fixed;
+
+    #[test]
+    fn a_silent_line_leaves_no_timer_due() {
+        let (mut client, mut out) =
+            (Client::<_, (), Fixed<1>>::new(Line, [1; 16]), heapless::Vec::<u8, 256>::new());
+        let header = CallHeader::new(1, Target::Key(Key { protocol: 1, version: 1, method: 1, shape: 1 }));
+        client.send(header, Instant::ZERO, Instant::NEVER, (), &mut out, |_| Ok(())).unwrap();
+        for now in [1_000, 20_000].map(Instant::from_millis) {
+            assert!(client.handle_timeout(now, &mut out).is_none());
+            assert_eq!(client.poll_timeout(), Some(now + LINE_INTERVAL));
+        }
     }
 }
