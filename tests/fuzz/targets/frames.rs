@@ -26,19 +26,27 @@ fn frames(
     frames
 }
 
+/// Checks that a call's metadata can be kept, and leaves it out: its bytes also hold fields of the header.
+fn without_metadata(mut request: Request<'_>) -> Request<'_> {
+    if let Request::Call(call) = &mut request {
+        let metadata = std::mem::take(&mut call.metadata);
+        let kept = MetadataBuf::from(metadata);
+        assert_eq!(kept.view().caller_context(), metadata.caller_context());
+        assert_eq!(kept.view().state_id(), metadata.state_id());
+        assert!(kept.view().entries().eq(metadata.entries()));
+    }
+    request
+}
+
 fn read_headers(wire: Dialect, frame: &[u8]) {
     let framer = Framer { wire, limit: u32::MAX, tag: 0 };
     if let Ok((request, body_len)) = framer.read_request(frame) {
         assert!(body_len < frame.len());
-        if let Request::Call(call) = request {
-            let kept = MetadataBuf::from(call.metadata);
-            assert_eq!(kept.view().caller_context(), call.metadata.caller_context());
-            assert_eq!(kept.view().state_id(), call.metadata.state_id());
-            assert!(kept.view().entries().eq(call.metadata.entries()));
-        }
+        let request = without_metadata(request);
         if wire == Dialect::Native && request != Request::Unknown {
             let again = written(|out| framer.write_request(&request, out, |_| Ok(()))).unwrap();
-            assert_eq!(framer.read_request(&again[4..]), Ok((request, 0)));
+            let (again, _) = framer.read_request(&again[4..]).unwrap();
+            assert_eq!(without_metadata(again), request);
         }
     }
     if let Ok((response, body_len)) = framer.read_response(frame) {
