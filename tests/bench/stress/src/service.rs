@@ -61,7 +61,7 @@ impl Stress for Handler {
     }
 
     fn blob(&self, len: i32) -> Bytes {
-        padded(bytes(0), len)
+        len.try_into().map(bytes).map_err(RemoteError::new)
     }
 
     fn pad(&self, data: Text, len: i32, reply: Reply<Text, RemoteError>) {
@@ -80,7 +80,7 @@ impl AsyncStress for Handler {
     }
 
     async fn blob(&self, len: i32) -> Bytes {
-        padded(bytes(0), len)
+        len.try_into().map(bytes).map_err(RemoteError::new)
     }
 
     async fn pad(&self, data: Text, len: i32) -> Bytes {
