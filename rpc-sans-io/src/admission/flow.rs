@@ -11,6 +11,8 @@ use rpc_proto::wire::{Failure, MAX_FRAME};
 pub(super) const GRANULE: usize = 16 << 10;
 /// What a call is taken to cost beside its bytes.
 const CALL_BYTES: usize = 512;
+/// The most unanswered calls of a connection that is not heavy.
+const LIGHT_CALLS: usize = 16;
 
 /// A server's limits. `docs/server.md` says what a peer sees past each.
 #[derive(Clone, Debug)]
@@ -172,6 +174,12 @@ impl Flow {
     #[inline]
     pub fn calls(&self) -> usize {
         self.calls
+    }
+
+    /// Whether it has so many calls that the work of other connections should not queue behind them.
+    #[inline]
+    pub fn is_heavy(&self) -> bool {
+        self.calls > LIGHT_CALLS
     }
 
     /// Whether another call may be taken. If not, that changes when a call ends or a reply leaves.

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use rpc_smol::{ErrorKind, Outcome, Server, ServerBuilder};
+use rpc_smol::{CallInfo, ErrorKind, Interceptor, Outcome, RpcError, Server, ServerBuilder};
 use trunkline_tests::wait::until;
 
 use crate::lab::lab_methods::{Beat, Hold, Later};
-use crate::lab::{Rig, settled};
+use crate::lab::{Kind, Rig, WIRES, settled};
 use crate::raw::Raw;
 
 fn one_handler() -> ServerBuilder {
@@ -173,5 +173,38 @@ fn deferred_and_waiting_async_calls_hold_no_handler() {
         rig.assert_serves();
         rig.state.open();
         raw.expect_replies(500);
+    }
+}
+
+#[test]
+fn a_light_connections_async_call_resumes_ahead_of_a_heavy_ones_thousands() {
+    for wire in WIRES {
+        let (sender, users) = std::sync::mpsc::channel();
+        let rig = Rig::new(wire, Kind::Async, Server::builder().readers(1).intercept(Finishes(sender)));
+        let (mut heavy, mut light) = (rig.raw("heavy"), rig.raw("light"));
+        heavy.send::<Hold>([(1,); 3_000]);
+        rig.state.await_started(3_000);
+        light.send::<Hold>([(2,)]);
+        rig.state.await_started(3_001);
+        std::thread::sleep(Duration::from_millis(100));
+        // A call that stops the reader lets all of the others become ready together.
+        let (frozen, mut stopper) = (FREEZE.lock().unwrap(), rig.raw("stopper"));
+        stopper.send::<Beat>([(0,)]);
+        assert_eq!(users.recv().unwrap(), "stopper");
+        rig.state.open();
+        drop(frozen);
+        assert!(users.iter().take(3_001).position(|user| user == "light").unwrap() < 1_000);
+    }
+}
+
+static FREEZE: std::sync::Mutex<()> = std::sync::Mutex::new(());
+
+/// Tells whose call has ended, and then waits for `FREEZE`.
+struct Finishes(std::sync::mpsc::Sender<String>);
+
+impl Interceptor for Finishes {
+    fn after(&self, call: &CallInfo<'_>, _: Result<(), &RpcError>, _: Duration) {
+        let _ = self.0.send(call.user.claimed_name().unwrap().into());
+        drop(FREEZE.lock());
     }
 }

@@ -59,6 +59,7 @@ impl Peer {
             self.connection.queue(&mut out, &mut desk.signals);
             out.flow.admit(job.charge(), &shared.budget);
             let takes_more = out.flow.takes_calls(&shared.budget);
+            let executor = &desk.executors[usize::from(out.flow.is_heavy())];
             let is_stream = found.as_ref().is_ok_and(|endpoint| endpoint.kind == MethodKind::Stream);
             let refusal = match found {
                 _ if desk.stop.is_some() => {
@@ -82,7 +83,7 @@ impl Peer {
             match refusal {
                 Err(error) => job.refuse(error.as_failure()),
                 Ok(endpoint) if endpoint.place == Place::Pool => self.enqueue(job, desk),
-                Ok(endpoint) => desk.app.runners.start(job, endpoint, &self.connection, desk.executor),
+                Ok(endpoint) => desk.app.runners.start(job, endpoint, &self.connection, executor),
             }
             if !takes_more || self.fills_queue {
                 return Ok(Halt::Paused);

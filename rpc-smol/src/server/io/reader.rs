@@ -1,4 +1,4 @@
-//! A reader's loop: its sockets, its timers, and the executor of the async handlers that had to wait.
+//! A reader's loop: its sockets, its timers, and the executors of the async handlers that had to wait.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -27,7 +27,8 @@ const GATHERING: Duration = Duration::from_micros(100);
 pub(super) struct Desk<'a, 'e> {
     pub(super) shared: &'a Arc<Shared>,
     pub(super) app: &'a Arc<App>,
-    pub(super) executor: &'e Executor<'a>,
+    /// For light connections and for heavy ones, so that a few tasks never queue behind thousands.
+    pub(super) executors: &'e [Executor<'a>; 2],
     /// The calls for the handler pool that are not yet in its queue.
     pub(super) batch: Batch,
     pub(super) spare: Vec<u8>,
@@ -54,12 +55,12 @@ impl<'a> Reader<'a, '_> {
         mut poll: Poll,
         mailbox: &'a Arc<Mailbox>,
     ) {
-        let executor = Executor::new();
+        let executors = [Executor::new(), Executor::new()];
         let (spare, sealed, signals) = Default::default();
         let desk = Desk {
             shared,
             app,
-            executor: &executor,
+            executors: &executors,
             batch: Batch::default(),
             spare,
             sealed,
@@ -68,15 +69,13 @@ impl<'a> Reader<'a, '_> {
         };
         let mut reader =
             Reader { desk, mailbox, peers: Slab::new(), timers: BTreeSet::new(), ready: Vec::new() };
-        let (mut tasks, waker) =
-            (pin!(executor.run(std::future::pending::<()>())), Waker::from(mailbox.clone()));
+        let [light, heavy] = executors.each_ref().map(|executor| executor.run(std::future::pending::<()>()));
+        let (mut tasks, waker) = (pin!(smol::future::or(light, heavy)), Waker::from(mailbox.clone()));
         let (mut events, mut serving) = (Events::with_capacity(1024), Vec::new());
         // One-way calls outlive their connections.
-        while !reader
-            .desk
-            .stop
-            .is_some_and(|stop| recent() >= stop || reader.peers.is_empty() && executor.is_empty())
-        {
+        while !reader.desk.stop.is_some_and(|stop| {
+            recent() >= stop || reader.peers.is_empty() && executors.iter().all(Executor::is_empty)
+        }) {
             reader.wait(&mut poll, &mut events);
             if mailbox.lower(HAS_TASKS) {
                 let _ = tasks.as_mut().poll(&mut Context::from_waker(&waker));
