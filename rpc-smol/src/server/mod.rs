@@ -1,5 +1,7 @@
 //! The server: a listener, readers, a fair queue, handlers and a responder.
 
+#![allow(clippy::boxed_local, clippy::vec_box, reason = "a job stays in one box for its whole life")]
+
 mod builder;
 mod io;
 mod log;
