@@ -121,6 +121,7 @@ impl Address {
         match host {
             "" => Err("the host is missing"),
             _ if host.chars().all(|c| c.is_ascii_digit() || c == '.') => Err("the IP address is malformed"),
+            _ if host.starts_with('.') => Err("a host name cannot start with a dot"),
             _ if host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) => {
                 Ok(Self::Name { host: host.to_ascii_lowercase(), port })
             }
@@ -235,6 +236,7 @@ mod tests {
             (":80", "host is missing"),
             ("1.2.3:80", "malformed"),
             ("a b:80", "host name"),
+            ("hdfs://.nn", "start with a dot"),
             ("http://a:80", "schemes"),
             ("serial:/dev/x@fast", "baud"),
         ] {

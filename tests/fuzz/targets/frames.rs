@@ -63,9 +63,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let framer = Framer { wire, limit: 500, tag: 0 };
         let _ = framer.read_server_preamble(&mut Inbox::new(bytes.to_vec()).input());
         let mut whole = frames(framer, Vec::new(), bytes, usize::MAX);
-        assert!(whole.iter().all(|(_, frame)| frame.len() <= 520));
-        // A line drops the start of what is too long, and what remains has a random tag.
+        // A line's limit bounds what waits in the inbox, so a longer frame's fate depends on the split.
         if wire != Dialect::Line || bytes.split(|&byte| byte == 0).all(|run| run.len() < 500) {
+            assert!(whole.iter().all(|(_, frame)| frame.len() <= 500));
             assert_eq!(frames(framer, Vec::new(), bytes, 1), whole);
             assert_eq!(frames(framer, heapless::Vec::<u8, 600>::new(), bytes, 97), whole);
         }

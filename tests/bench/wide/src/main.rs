@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use harness::Result;
 
-const SECTIONS: [(&str, fn() -> Result); 4] = [
+type Section = fn() -> Result;
+
+const SECTIONS: [(&str, Section); 4] = [
     ("machines", machines::run),
     ("clients", clients::run),
     ("connections", clients::connections),
