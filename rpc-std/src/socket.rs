@@ -53,7 +53,7 @@ impl Socket {
     /// Starts to connect.
     pub(crate) fn connect(address: &Address) -> io::Result<Self> {
         match address {
-            Address::Ip(address) => Self::tcp(TcpStream::connect(*address)?),
+            Address::Ip(address) => Self::tcp(TcpStream::connect(*address)?, *address),
             #[cfg(unix)]
             Address::Unix(path) => UnixStream::connect(path).map(Self::Unix),
             Address::Serial { path, baud } => Port::open(path, *baud).map(Self::Line),
@@ -62,7 +62,13 @@ impl Socket {
     }
 
     /// Sets a TCP connection up.
-    pub fn tcp(stream: TcpStream) -> io::Result<Self> {
+    pub fn tcp(stream: TcpStream, peer: std::net::SocketAddr) -> io::Result<Self> {
+        // Loopback has no congestion, and BBR's pacing there costs a third of the speed of long messages.
+        // Any user may choose Reno, and the connection works without it.
+        if Address::Ip(peer).is_local() {
+            #[cfg(target_os = "linux")]
+            let _ = socket2::SockRef::from(&stream).set_tcp_congestion(b"reno");
+        }
         stream.set_nodelay(true).map(|()| Self::Tcp(stream))
     }
 

@@ -75,6 +75,8 @@ impl Decode for Probe {
 pub struct Call {
     pub(super) engine: Arc<Engine>,
     stage: Stage,
+    /// Whether its last poll left a waker.
+    has_waited: bool,
     intercepted: Option<Box<Intercepted>>,
 }
 
@@ -96,10 +98,10 @@ impl Call {
     #[inline]
     pub(super) fn new(engine: Arc<Engine>, request: Result<Request, RpcError>) -> Self {
         let stage = request.map_or_else(|error| Stage::Refused(Box::new(error)), Stage::Ready);
-        Self { engine, stage, intercepted: None }
+        Self { engine, stage, has_waited: false, intercepted: None }
     }
 
-    /// Starts the call, if it has not started. Gives whether it has just joined other calls.
+    /// Starts the call, if it has not started. Gives whether others may be about to join it.
     #[inline]
     pub(super) fn start(&mut self, sends: bool) -> bool {
         if !matches!(self.stage, Stage::Ready(_)) {
@@ -112,9 +114,9 @@ impl Call {
             self.stage = Stage::Refused(Box::new(error));
             return false;
         }
-        let (ticket, is_alone) = self.engine.start(request, sends);
+        let (ticket, may_have_company) = self.engine.start(request, sends);
         self.stage = Stage::Started(ticket);
-        !is_alone
+        may_have_company
     }
 
     /// Blocks until the call ends.
@@ -147,7 +149,10 @@ impl Call {
             return Poll::Pending;
         }
         let Some(ticket) = self.ticket() else { return Poll::Ready(None) };
-        self.engine.poll(ticket, cx.waker(), |pool| take(pool, ticket), flushes).map(Some)
+        let taken =
+            self.engine.poll(ticket, (cx.waker(), self.has_waited), |pool| take(pool, ticket), flushes);
+        self.has_waited = taken.is_pending();
+        taken.map(Some)
     }
 
     #[inline]

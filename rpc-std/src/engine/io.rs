@@ -75,6 +75,7 @@ impl Engine {
 
     pub(super) fn transmit_all(&self, state: &mut State) {
         self.open_links(state);
+        state.gathered = 0;
         while let Some(link) = state.pool.poll_unsent() {
             let now = clock::now();
             while let Some(written) =

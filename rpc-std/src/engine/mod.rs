@@ -4,6 +4,7 @@ mod io;
 mod waiting;
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -24,6 +25,14 @@ use crate::socket::Socket;
 const WAKE: Token = Token(0);
 /// Sockets that nobody has looked at for this long may have been closed by their servers.
 const STALE_AFTER: Duration = Duration::from_micros(500);
+/// Gathered calls are written once they are half of all calls, so that the server works on one half while
+/// the client makes the other; but never fewer or more than this.
+const GATHERED: (usize, usize) = (32, 1024);
+/// How many threads each one wakes. Passing the duty on keeps every core busy, and waking a thread costs
+/// several times more when its core has gone idle.
+const FAN_OUT: usize = 2;
+/// How long calls wait for woken tasks that may never be polled.
+const TASK_PATIENCE: Duration = Duration::from_micros(500);
 
 /// What all the handles of one client share.
 pub struct Engine {
@@ -53,9 +62,16 @@ struct State {
     unread: Vec<(LinkId, bool)>,
     /// The calls whose threads sleep behind the leader.
     parked: Slab<Ticket>,
-    /// How many threads have been woken and have not run yet. The last of them writes for all.
+    /// How many threads or tasks have calls that are ready, and have not run yet. The last of them writes
+    /// for all.
     woken: usize,
+    /// Those of the threads that nobody has woken yet.
+    to_wake: VecDeque<Waker>,
+    /// When a driver stops waiting for woken tasks, and how many have not run in all the time until then.
+    patience: (Instant, usize),
     owes_flush: bool,
+    /// The calls that have started since the last write.
+    gathered: usize,
 }
 
 impl Engine {
@@ -77,7 +93,10 @@ impl Engine {
             unread: Vec::new(),
             parked: Slab::new(),
             woken: 0,
+            to_wake: VecDeque::new(),
+            patience: (Instant::ZERO, 0),
             owes_flush: false,
+            gathered: 0,
         };
         Ok(Arc::new_cyclic(|this| Self {
             wire,
@@ -93,7 +112,8 @@ impl Engine {
         }))
     }
 
-    /// Starts a call, and if `sends` sees that it is written. Also gives whether it is the only one.
+    /// Starts a call, and if `sends` sees that it is written. Also gives whether others may be about to
+    /// start, with nobody bound to write for them.
     #[inline]
     pub(crate) fn start(&self, request: Request, sends: bool) -> (Ticket, bool) {
         let now = clock::now();
@@ -102,25 +122,34 @@ impl Engine {
             self.lead(&mut state, None);
         }
         let ticket = state.pool.start(request, now);
-        let is_alone = state.pool.stats().calls == 1;
+        let calls = state.pool.stats().calls;
+        state.gathered += 1;
+        if state.gathered >= (calls / 2).clamp(GATHERED.0, GATHERED.1) {
+            self.transmit_all(&mut state);
+        }
+        let may_have_company = calls > 1 && state.woken == 0;
         state.owes_flush |= sends;
         if sends && state.leader.is_none() && self.open_links(&mut state) {
             // A nearby server has accepted by now, and the call need not wait for somebody to wait.
             self.lead(&mut state, None);
         }
         self.leave(state);
-        (ticket, is_alone)
+        (ticket, may_have_company)
     }
 
     /// Runs `take` on the pool. If that is pending, `waker` is woken when the call is next ready.
     pub(crate) fn poll<T>(
         &self,
         ticket: Ticket,
-        waker: &Waker,
+        (waker, has_waited): (&Waker, bool),
         take: impl FnOnce(&mut Pool<Socket>) -> Poll<T>,
         flushes: bool,
     ) -> Poll<T> {
         let mut state = self.state.lock();
+        if has_waited && state.pool.is_ready(ticket) {
+            state.woken = state.woken.saturating_sub(1);
+            state.patience.1 = state.patience.1.min(state.woken);
+        }
         let taken = take(&mut state.pool);
         if let Some(slot) = state.pool.waker_of(ticket).filter(|_| taken.is_pending()) {
             *slot = Some(slot.take().filter(|old| old.will_wake(waker)).unwrap_or_else(|| waker.clone()));
@@ -166,14 +195,29 @@ impl Engine {
         Socket::wait(poll, events, Some(patience), Duration::ZERO);
         let mut state = self.state.lock();
         self.turn(&mut state, events);
-        self.transmit_all(&mut state);
+        let now = clock::recent();
+        if now >= state.patience.0 {
+            state.woken -= state.patience.1.min(state.woken);
+            state.patience = (now + TASK_PATIENCE, state.woken);
+            self.transmit_all(&mut state);
+        } else if state.woken == 0 {
+            self.transmit_all(&mut state);
+        }
+        let wakers = state.pool.take_wakers();
+        // A lone task is not waited for, which spares one call at a time the alarm.
+        if state.woken + wakers.len() > 1 {
+            state.woken += wakers.len();
+        }
         // An alarm that is set too early costs less than setting it for every call.
-        let pending = state.leader.filter(|&at| at > clock::recent()).unwrap_or(Instant::NEVER);
-        let is_busy = events.iter().count() == events.capacity();
-        let due = if is_busy { Instant::ZERO } else { pending.min(state.next_duty()) };
+        let pending = state.leader.filter(|&at| at > now).unwrap_or(Instant::NEVER);
+        let due = match events.iter().count() == events.capacity() {
+            true => Instant::ZERO,
+            false if state.woken > 0 => pending.min(state.next_duty()).min(state.patience.0),
+            false => pending.min(state.next_duty()),
+        };
         state.leader = Some(due);
-        drop(poller);
-        self.leave(state);
+        drop((poller, state));
+        wakers.into_iter().for_each(Waker::wake);
         due
     }
 
@@ -188,11 +232,10 @@ impl Engine {
     /// Writes what is owed, and gives those who must be woken.
     #[inline]
     fn settle(&self, state: &mut State) -> Vec<Waker> {
-        let mut wakers = state.pool.take_wakers();
-        let counts = |wakers: &Vec<Waker>| if self.driver.get().is_some() { 0 } else { wakers.len() };
-        if state.woken + counts(&wakers) == 0 && std::mem::take(&mut state.owes_flush) {
+        self.collect_woken(state);
+        if state.woken == 0 && std::mem::take(&mut state.owes_flush) {
             self.transmit_all(state);
-            wakers.append(&mut state.pool.take_wakers());
+            self.collect_woken(state);
         }
         let is_leader_done = state.leaders_call.is_some_and(|ticket| state.pool.is_ready(ticket));
         let due = if is_leader_done { Instant::ZERO } else { state.next_duty() };
@@ -201,15 +244,29 @@ impl Engine {
                 *until = Instant::ZERO;
                 self.alarm.wake().expect("cannot wake the client's poller");
             }
-            None if state.woken + wakers.len() == 0 => {
+            None if state.woken == 0 && !state.parked.is_empty() => {
                 let heir =
                     state.parked.iter().next().and_then(|(_, &ticket)| state.pool.waker_of(ticket)?.take());
-                wakers.extend(heir);
+                state.woken += usize::from(heir.is_some());
+                state.to_wake.extend(heir);
             }
             _ => {}
         }
-        state.woken += counts(&wakers);
-        wakers
+        match state.to_wake.len() {
+            0 => Vec::new(),
+            _ if self.driver.get().is_some() => state.to_wake.drain(..).collect(),
+            waiting => state.to_wake.drain(..waiting.min(FAN_OUT)).collect(),
+        }
+    }
+
+    /// Only a driver counts tasks as woken, since only it can limit the wait for them.
+    #[inline]
+    fn collect_woken(&self, state: &mut State) {
+        let wakers = state.pool.take_wakers();
+        if !wakers.is_empty() {
+            state.woken += if self.driver.get().is_some() { 0 } else { wakers.len() };
+            state.to_wake.extend(wakers);
+        }
     }
 }
 

@@ -140,9 +140,11 @@ fn set_up(socket: socket2::Socket, peer: &SockAddr) -> io::Result<Socket> {
     match peer.as_socket() {
         #[cfg(unix)]
         None => Ok(Socket::Unix(mio::net::UnixStream::from_std(socket.into()))),
-        _ => {
+        #[cfg(not(unix))]
+        None => Err(ErrorKind::Unsupported.into()),
+        Some(peer) => {
             socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-            Socket::tcp(mio::net::TcpStream::from_std(socket.into()))
+            Socket::tcp(mio::net::TcpStream::from_std(socket.into()), peer)
         }
     }
 }

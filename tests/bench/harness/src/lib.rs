@@ -3,6 +3,7 @@
 //! A binary passes its server and its client to [`main`]. The server binds [`LISTEN`], calls
 //! [`announce`] and serves for ever. The client connects, then runs each [`Lane`] to its end.
 
+mod congestion;
 mod cpu;
 mod lane;
 mod meter;
@@ -62,6 +63,7 @@ pub fn main(
 
 /// Tells the driver that the server accepts connections at `address`.
 pub fn announce(address: SocketAddr) {
+    congestion::use_reno().expect("cannot list the sockets");
     println!("{LISTENING}{address}");
 }
 

@@ -134,7 +134,10 @@ impl Shared {
     fn keep_time(&self, warmup: Duration, length: Duration) -> Result<Window> {
         self.begun.wait();
         self.enter(Phase::WarmingUp);
-        thread::sleep(warmup);
+        // Some clients connect only when they call.
+        thread::sleep(warmup / 2);
+        crate::congestion::use_reno()?;
+        thread::sleep(warmup / 2);
         println!("{MEASURING}");
         let cpu_before = cpu_time(process::id())?;
         let start = Instant::now();
