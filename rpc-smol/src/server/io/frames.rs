@@ -11,11 +11,14 @@ use rpc_sans_io::{ErrorKind, Instant, Outcome, RpcError};
 use rpc_std::__adapter::recent;
 
 use super::Connection;
-use super::connection::StreamState;
+use super::connection::{Outbound, StreamState};
 use super::peer::{Halt, Peer};
 use super::reader::Desk;
 use crate::server::App;
-use crate::server::run::{Job, Place};
+use crate::server::run::{Endpoint, Job, Place};
+
+/// After this many calls of a long read, their replies go ahead to keep the client busy meanwhile.
+const HEAD_START: usize = 24;
 
 impl Peer {
     /// Handles the frames that have come, until there is a reason to stop.
@@ -32,6 +35,7 @@ impl Peer {
                     machine.with_max_frame(limits.max_frame).with_retention(limits.retry_cache_time)
                 });
         }
+        let mut started = 0;
         loop {
             let Some(machine) = &mut self.machine else { return Ok(Halt::Drained) };
             let call = match machine.handle_input(&mut self.intake.inbox, &mut desk.signals)? {
@@ -54,36 +58,21 @@ impl Peer {
             let (mut job, len) = (Job::new(self.connection.clone(), &call, &found), call.body.len());
             let credit = call.header.credit;
             job.set_body(self.intake.take_body(len));
-
             let mut out = self.connection.outbound.lock();
-            self.connection.queue(&mut out, &mut desk.signals);
-            out.flow.admit(job.charge(), &shared.budget);
+            let admitted = self.connection.admit(&mut out, &job, found, credit, desk);
             let takes_more = out.flow.takes_calls(&shared.budget);
             let executor = &desk.executors[usize::from(out.flow.is_heavy())];
-            let is_stream = found.as_ref().is_ok_and(|endpoint| endpoint.kind == MethodKind::Stream);
-            let refusal = match found {
-                _ if desk.stop.is_some() => {
-                    Err(Failure::not_run(ErrorKind::Closing, "the server is shutting down").into())
-                }
-                Ok(_) if is_stream && out.streams.contains_key(&job.id()) => {
-                    Err(Failure::not_run(ErrorKind::BadRequest, "a stream with this id is open").into())
-                }
-                Ok(endpoint) if is_stream => {
-                    out.flow.open_stream(job.charge(), &shared.budget).map(|()| endpoint).map_err(Into::into)
-                }
-                found => found,
-            };
-            if is_stream && refusal.is_ok() {
-                let stream =
-                    StreamState { credit: credit.into(), charged: job.charge(), ..StreamState::default() };
-                out.streams.insert(job.id(), stream);
-            }
             drop(out);
-
-            match refusal {
+            match admitted {
                 Err(error) => job.refuse(error.as_failure()),
                 Ok(endpoint) if endpoint.place == Place::Pool => self.enqueue(job, desk),
-                Ok(endpoint) => desk.app.runners.start(job, endpoint, &self.connection, executor),
+                Ok(endpoint) => {
+                    desk.app.runners.start(job, endpoint, &self.connection, executor);
+                    started += 1;
+                    if started == HEAD_START && self.intake.inbox.unread().len() > HEAD_START * len {
+                        self.connection.write(&mut self.connection.outbound.lock());
+                    }
+                }
             }
             if !takes_more || self.fills_queue {
                 return Ok(Halt::Paused);
@@ -104,6 +93,36 @@ impl Peer {
 }
 
 impl Connection {
+    /// Counts a call, and opens its stream if it is one.
+    #[inline]
+    fn admit<'a>(
+        &self,
+        out: &mut Outbound,
+        job: &Job,
+        found: Result<&'a Endpoint, RpcError>,
+        credit: u32,
+        desk: &mut Desk<'_, '_>,
+    ) -> Result<&'a Endpoint, RpcError> {
+        let budget = &desk.shared.budget;
+        self.queue(out, &mut desk.signals);
+        out.flow.admit(job.charge(), budget);
+        let refuse = |kind, message| Err(Failure::not_run(kind, message).into());
+        match found {
+            _ if desk.stop.is_some() => refuse(ErrorKind::Closing, "the server is shutting down"),
+            Ok(endpoint) if endpoint.kind != MethodKind::Stream => found,
+            Ok(_) if out.streams.contains_key(&job.id()) => {
+                refuse(ErrorKind::BadRequest, "a stream with this id is open")
+            }
+            Ok(endpoint) => out.flow.open_stream(job.charge(), budget).map_err(Into::into).map(|()| {
+                let stream =
+                    StreamState { credit: credit.into(), charged: job.charge(), ..StreamState::default() };
+                out.streams.insert(job.id(), stream);
+                endpoint
+            }),
+            Err(_) => found,
+        }
+    }
+
     fn greet(&self, hello: &Hello<'_>, app: &App) -> Result<(), RpcError> {
         let proven = self.outbound.lock().pipe.identity().cloned();
         let greeted = catch_unwind(AssertUnwindSafe(|| {

@@ -14,4 +14,4 @@ pub(super) use handlers::{Batch, Handlers};
 pub(super) use job::Job;
 pub use raw::RawCall;
 pub(super) use runners::Runners;
-pub(super) use services::{Place, Services};
+pub(super) use services::{Endpoint, Place, Services};
