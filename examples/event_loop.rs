@@ -89,7 +89,7 @@ fn serve(
     }
     while let Some(entry) = waiting.first_entry().filter(|entry| entry.key().0 <= now) {
         let (replier, millis) = entry.remove();
-        replier.responder(&mut link.outbox).finish::<Wait>(Ok(millis));
+        replier.responder(&mut link.outbox).finish::<Wait>(&Ok(millis));
     }
     link.send()
 }

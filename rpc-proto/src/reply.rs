@@ -22,7 +22,7 @@ impl<T, E> Reply<T, E> {
     /// For servers: a handle that answers through `responder`, and then drops it.
     pub fn through<M: Method<Ok = T, Err = E>>(mut responder: impl Responder + Send + 'static) -> Self {
         Self(Box::new(move |answer| match answer {
-            Ok(result) => responder.finish::<M>(result),
+            Ok(result) => responder.finish::<M>(&result),
             Err(failure) => responder.fail(failure),
         }))
     }

@@ -75,13 +75,13 @@ pub trait Responder {
     }
 
     /// Answers with what the handler of `M` returned.
-    fn finish<M: Method>(&mut self, result: Result<M::Ok, M::Err>) {
+    fn finish<M: Method>(&mut self, result: &Result<M::Ok, M::Err>) {
         let wire = self.wire();
-        let written = match &result {
+        let written = match result {
             // A line has one server, so standby means nothing there and firmware links no class names.
             _ if wire.dialect() == Dialect::Line => {
                 let failure = Failure::new(ErrorKind::Application, Outcome::Failed, "");
-                self.respond(result.as_ref().map(drop).map_err(|_| failure), |out| match &result {
+                self.respond(result.as_ref().map(drop).map_err(|_| failure), |out| match result {
                     Ok(value) => M::encode_ok(wire, value, out),
                     Err(error) => M::encode_err(error, out),
                 })

@@ -15,7 +15,7 @@ pub struct Items<M, I>(pub I, pub PhantomData<fn(M)>);
 
 impl<M: Method, I: Iterator<Item = Result<M::Ok, M::Err>>> Source for Items<M, I> {
     fn poll_item(&mut self, _: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
-        Poll::Ready(self.0.next().map(|item| sink.finish::<M>(item)).is_some())
+        Poll::Ready(self.0.next().as_ref().map(|item| sink.finish::<M>(item)).is_some())
     }
 }
 
@@ -24,7 +24,8 @@ pub struct AsyncItems<M, S>(pub S, pub PhantomData<fn(M)>);
 
 impl<M: Method, S: Stream<Item = Result<M::Ok, M::Err>> + Unpin> Source for AsyncItems<M, S> {
     fn poll_item(&mut self, cx: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
-        Pin::new(&mut self.0).poll_next(cx).map(|item| item.map(|item| sink.finish::<M>(item)).is_some())
+        let Poll::Ready(item) = &Pin::new(&mut self.0).poll_next(cx) else { return Poll::Pending };
+        Poll::Ready(item.as_ref().map(|item| sink.finish::<M>(item)).is_some())
     }
 }
 

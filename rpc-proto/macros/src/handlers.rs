@@ -136,7 +136,7 @@ impl Flavor<'_> {
                 Ok((#args, #context)) => #call #wait,
                 Err(failure) => return #exchange.fail(failure),
             };
-            #exchange.finish::<#marker>(#result)
+            #exchange.finish::<#marker>(&#result)
         }
     }
 

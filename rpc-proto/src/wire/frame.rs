@@ -68,6 +68,14 @@ pub enum Response<'a> {
         /// How many items came before.
         index: u64,
     },
+    /// Several short items of a stream, for [`unpack`]. Only a stream whose first credit was
+    /// [`PACK_CREDIT`] or more gets these.
+    Pack {
+        /// The stream's call.
+        id: u64,
+        /// How many items came before.
+        index: u64,
+    },
     /// The end of a stream.
     End {
         /// The stream's call.
@@ -254,4 +262,14 @@ impl<'a> Failure<'a> {
 #[inline]
 pub const fn item_cost(len: usize) -> u64 {
     len as u64 + 16
+}
+
+/// The first credit by which a client says that it takes [packs](Response::Pack), of up to a quarter of this.
+pub const PACK_CREDIT: u32 = 64 << 10;
+
+/// Takes the next item off a pack's body, if a whole one is there.
+#[inline]
+pub fn unpack<'a>(pack: &mut &'a mut [u8]) -> Option<&'a mut [u8]> {
+    let len = u32::from_le_bytes(*pack.first_chunk()?) as usize;
+    Some(&mut pack.split_off_mut(..len.checked_add(4)?)?[4..])
 }

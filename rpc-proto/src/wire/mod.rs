@@ -15,7 +15,8 @@ mod native;
 
 pub use buffer::{Buffer, Writer};
 pub use frame::{
-    CallHeader, ClientId, Failure, Hello, Once, ReplyTo, Request, Response, Target, Welcome, item_cost,
+    CallHeader, ClientId, Failure, Hello, Once, PACK_CREDIT, ReplyTo, Request, Response, Target, Welcome,
+    item_cost, unpack,
 };
 pub use framer::{Frame, Framer, PREAMBLE_LEN};
 pub use inbox::{Inbox, Input};

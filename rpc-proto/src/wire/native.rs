@@ -31,6 +31,7 @@ const END: u8 = 0x17;
 const PONG: u8 = 0x18;
 const GO_AWAY: u8 = 0x19;
 const RESET: u8 = 0x1a;
+const PACK: u8 = 0x1b;
 
 /// Kinds with this bit may be skipped by a peer that does not know them.
 const SKIPPABLE: u8 = 0x20;
@@ -247,6 +248,7 @@ pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>>
         }
         OPEN => Response::Open { id, count: cursor.varint()? },
         ITEM => Response::Item { id, index: cursor.varint()? },
+        PACK => Response::Pack { id, index: cursor.varint()? },
         END => Response::End { id, count: cursor.varint()? },
         PONG => Response::Pong,
         GO_AWAY => Response::GoAway,
@@ -268,6 +270,7 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
         Response::Welcome(welcome) => (WELCOME, welcome.incarnation),
         Response::Open { id, .. } => (OPEN, id),
         Response::Item { id, .. } => (ITEM, id),
+        Response::Pack { id, .. } => (PACK, id),
         Response::End { id, .. } => (END, id),
         Response::Pong => (PONG, 0),
         Response::GoAway => (GO_AWAY, 0),
@@ -291,6 +294,7 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
             out.varint(welcome.max_frame.into());
         }
         Response::Item { index: number, .. }
+        | Response::Pack { index: number, .. }
         | Response::Open { count: number, .. }
         | Response::End { count: number, .. } => out.varint(number),
         _ => {}

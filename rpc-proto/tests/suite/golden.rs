@@ -89,6 +89,11 @@ pub(crate) fn responses() -> Vec<(Response<'static>, &'static str, &'static str)
         (Response::Fatal { to: None, failure: Failure::garbage("no") }, "", "00000007 14 00 93 00 026e6f"),
         (Response::Open { id: 1, count: 0 }, "", "00000003 15 01 00"),
         (Response::Item { id: 1, index: 0 }, "0a", "00000004 16 01 00 0a"),
+        (
+            Response::Pack { id: 1, index: 0 },
+            "01000000 0a 01000000 0c",
+            "0000000d 1b 01 00 01000000 0a 01000000 0c",
+        ),
         (Response::End { id: 1, count: 1 }, "", "00000003 17 01 01"),
         (Response::Pong, "", "00000002 18 00"),
         (Response::GoAway, "", "00000002 19 00"),
@@ -162,7 +167,7 @@ fn only_kinds_marked_as_skippable_may_be_unknown() {
         let known = (0x01..=0x06).contains(&kind);
         let frame = [&[kind, 0, 0x31][..], &[0; 16]].concat();
         assert_eq!(STREAM.read_request(&frame).is_ok(), known, "{kind:x}");
-        assert_eq!(STREAM.read_response(&frame).is_ok(), (0x11..=0x1a).contains(&kind), "{kind:x}");
+        assert_eq!(STREAM.read_response(&frame).is_ok(), (0x11..=0x1b).contains(&kind), "{kind:x}");
         assert_eq!(STREAM.read_request(&[kind | 0x20, 0, 9]), Ok((Request::Unknown, 1)));
         assert_eq!(STREAM.read_response(&[kind | 0x20, 0, 9]), Ok((Response::Unknown, 1)));
     }

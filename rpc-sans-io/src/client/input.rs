@@ -1,6 +1,6 @@
 //! What each frame from the server does to the table.
 
-use rpc_proto::wire::{Buffer, Dialect, Failure, Inbox, ReplyTo, Request, Response, Wire, item_cost};
+use rpc_proto::wire::{Buffer, Dialect, Failure, Inbox, ReplyTo, Request, Response, Wire, item_cost, unpack};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::{Call, Client, Event};
@@ -74,6 +74,10 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             Response::Item { id, index } => self
                 .advance(id, index, Some(body_len), out)
                 .map(|step| step.map_or_else(|lost| lost, |waiter| Event::Item { waiter, body: &mut [] })),
+            Response::Pack { id, index } => {
+                let start = frame.len() - body_len;
+                return self.take_pack(id, index, &mut frame[start..], out);
+            }
             Response::End { id, count } => self.advance(id, count, None, out).map(|step| {
                 self.calls.remove(id);
                 step.map_or_else(
@@ -108,6 +112,32 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         let call = self.calls.remove(to.id);
         self.late_replies += u64::from(call.is_none());
         Ok(call)
+    }
+
+    fn take_pack<'a>(
+        &mut self,
+        id: u64,
+        index: u64,
+        body: &'a mut [u8],
+        out: &mut impl Buffer,
+    ) -> Result<Option<Event<'a, T>>, Failure<'static>> {
+        let (mut rest, mut items, mut cost, mut last) = (&mut *body, 0, 0, 0);
+        while let Some(item) = unpack(&mut rest) {
+            (items, cost, last) = (items + 1, cost + item_cost(item.len()), item.len());
+        }
+        let is_whole = items > 0 && rest.is_empty() && self.dialect() != Dialect::Line;
+        match self.calls.get_mut(id).and_then(|call| call.stream.as_mut()) {
+            Some(stream) if !is_whole || !stream.takes_packs => {
+                return Err(Failure::garbage("a pack of items is malformed, or was not asked for"));
+            }
+            // All but the last are counted here, and the last as if it had come alone.
+            Some(stream) => {
+                (stream.items, stream.used) = (stream.items + items - 1, stream.used + cost - item_cost(last))
+            }
+            None => {}
+        }
+        let step = self.advance(id, index.saturating_add(items.saturating_sub(1)), Some(last), out);
+        Ok(step.map(|step| step.map_or_else(|lost| lost, |waiter| Event::Pack { waiter, body })))
     }
 
     /// Checks that `count` items of a stream came before this frame, and counts the frame if it is an item.

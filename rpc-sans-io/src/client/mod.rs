@@ -12,7 +12,8 @@ pub(crate) use liveness::{DEAD_AFTER, PING_INTERVAL};
 use rpc_proto::body::CodecError;
 use rpc_proto::method::{Method, MethodInfo, MethodKind};
 use rpc_proto::wire::{
-    Buffer, CallHeader, ClientId, Dialect, Framer, Hello, MAX_FRAME, Request, Welcome, Wire, Writer, hadoop,
+    Buffer, CallHeader, ClientId, Dialect, Framer, Hello, MAX_FRAME, PACK_CREDIT, Request, Welcome, Wire,
+    Writer, hadoop,
 };
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
@@ -57,6 +58,7 @@ struct Stream {
     items: u64,
     credit: u64,
     used: u64,
+    takes_packs: bool,
 }
 
 /// Something that happened to a call or to the connection.
@@ -81,6 +83,14 @@ pub enum Event<'a, T> {
         /// What was given with the call.
         waiter: T,
         /// The item, for `Method::decode_reply`.
+        body: &'a mut [u8],
+    },
+    /// Several items, for `wire::unpack`. Only a stream that [`send`](Client::send) has started with
+    /// `wire::PACK_CREDIT` or more gets these.
+    Pack {
+        /// What was given with the call.
+        waiter: T,
+        /// The items.
         body: &'a mut [u8],
     },
     /// A native server has accepted the hello.
@@ -211,8 +221,12 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             if self.calls.len() == 0 {
                 self.liveness.start(now);
             }
-            let stream =
-                (header.credit > 0).then_some(Stream { items: 0, credit: header.credit.into(), used: 0 });
+            let stream = (header.credit > 0).then_some(Stream {
+                items: 0,
+                credit: header.credit.into(),
+                used: 0,
+                takes_packs: header.credit >= PACK_CREDIT,
+            });
             self.calls.insert(header.id, deadline, Call { waiter, stream, len: line::frame_len(start, end) });
         }
         Ok(())

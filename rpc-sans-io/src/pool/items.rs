@@ -2,12 +2,14 @@
 
 use alloc::vec::Vec;
 
-use rpc_proto::wire::{Dialect, item_cost};
+use rpc_proto::wire::{Dialect, PACK_CREDIT, item_cost, unpack};
+
+use super::Settings;
 
 /// A batch of a stream's items, undecoded. It counts those that are consumed, to grant their credit.
 #[derive(Debug, Default)]
 pub struct Items {
-    /// Each item behind its length.
+    /// The items, as in a pack.
     bytes: Vec<u8>,
     position: usize,
     consumed: u64,
@@ -18,11 +20,10 @@ impl Items {
     /// Consumes the next item of the batch.
     #[inline]
     pub fn pop(&mut self) -> Option<&mut [u8]> {
-        let (len, rest) = self.bytes.get_mut(self.position..)?.split_first_chunk_mut()?;
-        let len = u32::from_ne_bytes(*len) as usize;
-        self.position += 4 + len;
-        self.consumed += item_cost(len);
-        rest.get_mut(..len)
+        let item = unpack(&mut self.bytes.get_mut(self.position..)?)?;
+        self.position += 4 + item.len();
+        self.consumed += item_cost(item.len());
+        Some(item)
     }
 
     /// Whether the batch is used up.
@@ -38,25 +39,34 @@ impl Items {
     #[inline]
     pub(super) fn push(&mut self, item: &[u8]) {
         self.has_had_any = true;
-        self.bytes.extend_from_slice(&(item.len() as u32).to_ne_bytes());
+        self.bytes.extend_from_slice(&(item.len() as u32).to_le_bytes());
         self.bytes.extend_from_slice(item);
     }
 
+    pub(super) fn push_pack(&mut self, pack: &[u8]) {
+        self.has_had_any = true;
+        self.bytes.extend_from_slice(pack);
+    }
+
     /// Trades a used-up batch for the items that have `arrived`.
-    pub(super) fn refill(&mut self, arrived: &mut Self, wire: Dialect) {
+    pub(super) fn refill(&mut self, arrived: &mut Self, window: u32) {
         self.bytes.clear();
-        self.bytes.shrink_to(2 * window(wire) as usize);
+        self.bytes.shrink_to(2 * window as usize);
         self.position = 0;
         core::mem::swap(&mut self.bytes, &mut arrived.bytes);
     }
 
     /// The credit to grant, once enough is consumed to be worth a frame.
-    pub(super) fn take_credit(&mut self, wire: Dialect) -> Option<u64> {
-        (self.consumed >= u64::from(window(wire) / 4)).then(|| core::mem::take(&mut self.consumed))
+    pub(super) fn take_credit(&mut self, window: u32) -> Option<u64> {
+        (self.consumed >= u64::from(window / 4)).then(|| core::mem::take(&mut self.consumed))
     }
 }
 
 /// How far a producer may run ahead. A serial port's driver drops what does not fit its few kilobytes.
-pub(super) fn window(wire: Dialect) -> u32 {
-    if wire == Dialect::Line { 2 << 10 } else { 256 << 10 }
+pub(super) fn window(settings: &Settings) -> u32 {
+    match settings.wire {
+        Dialect::Line => 2 << 10,
+        _ if settings.max_frame < PACK_CREDIT / 4 => PACK_CREDIT / 2,
+        _ => 512 << 10,
+    }
 }

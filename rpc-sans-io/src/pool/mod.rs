@@ -152,12 +152,12 @@ impl<X> Pool<X> {
 
     /// Refills a stream's used-up batch and gives `None`, or takes the answer that ends the stream.
     pub fn poll_items(&mut self, ticket: Ticket, batch: &mut Items) -> Poll<Option<Answer>> {
-        let wire = self.settings.wire;
+        let window = items::window(&self.settings);
         if let Some(Call { items: Some(arrived), state, id, .. }) = self.calls.get_mut(ticket.0) {
-            batch.refill(arrived, wire);
+            batch.refill(arrived, window);
             if let State::Framed(link_id, _) = *state
                 && let Some(link) = self.links.get_mut(link_id.0)
-                && let Some(credit) = batch.take_credit(wire)
+                && let Some(credit) = batch.take_credit(window)
             {
                 let _ = link.machine.grant(*id, credit, link.pipe.frames());
                 link.mark_unsent(&mut self.unsent);

@@ -13,7 +13,7 @@ use super::call::{Call, Payload, State};
 use super::link::{Link, Phase};
 use super::placement::BULK;
 use super::retry::Memory;
-use super::{Answer, LinkId, Pool, Ticket, items};
+use super::{Answer, Items, LinkId, Pool, Settings, Ticket, items};
 use crate::Instant;
 use crate::client::Event;
 use crate::transport::{Body, LARGE};
@@ -135,9 +135,12 @@ impl<X> Pool<X> {
                 };
                 self.handle_answer(waiter, Answer { ended, body, state_id });
             }
-            Event::Opened(waiter) => Self::note_item(&mut self.calls, &mut self.wakers, waiter, None),
+            Event::Opened(waiter) => Self::note_item(&mut self.calls, &mut self.wakers, waiter, |_| {}),
             Event::Item { waiter, body } => {
-                Self::note_item(&mut self.calls, &mut self.wakers, waiter, Some(body))
+                Self::note_item(&mut self.calls, &mut self.wakers, waiter, |items| items.push(body))
+            }
+            Event::Pack { waiter, body } => {
+                Self::note_item(&mut self.calls, &mut self.wakers, waiter, |items| items.push_pack(body))
             }
             Event::Welcome(_) => {}
             Event::GoAway => self.drain(id, &RpcError::new(ErrorKind::Closing, Outcome::NotRun)),
@@ -150,13 +153,13 @@ impl<X> Pool<X> {
         calls: &mut crate::table::Table<Call, crate::Growable>,
         wakers: &mut Vec<core::task::Waker>,
         ticket: Ticket,
-        item: Option<&[u8]>,
+        add: impl FnOnce(&mut Items),
     ) {
         let Some(call) = calls.get_mut(ticket.0) else { return };
         let is_new = call.items.is_none();
         let items = call.items.get_or_insert_with(Box::default);
-        if let Some(item) = item {
-            items.push(item);
+        add(items);
+        if !items.is_empty() {
             wakers.extend(call.waker.take());
         }
         if is_new {
@@ -217,7 +220,7 @@ impl<X> Pool<X> {
                             || self.state_ids.get(&call.request.options.servers.list[0]),
                             |_| None,
                         );
-                        call.frame(ticket, link, wire, once, seen.copied(), self.now)
+                        call.frame(ticket, link, &self.settings, once, seen.copied(), self.now)
                     });
             if let Err(error) = framed {
                 let jitter = self.jitter();
@@ -273,12 +276,12 @@ impl Call {
         &mut self,
         ticket: Ticket,
         link: &mut Link<X>,
-        wire: Dialect,
+        settings: &Settings,
         once: Option<Once>,
         seen_state: Option<i64>,
         now: Instant,
     ) -> Result<(), RpcError> {
-        let (request, options) = (&self.request, &self.request.options);
+        let (request, options, wire) = (&self.request, &self.request.options, settings.wire);
         let mut header = CallHeader::new(self.id, request.target(wire)?);
         let mut extended;
         header.metadata = options.metadata.view();
@@ -290,7 +293,7 @@ impl Call {
         (header.once, header.one_way) = (once, request.kind == MethodKind::OneWay);
         header.retry = options.ids.map_or(self.attempts.sent, |ids| ids.retry);
         if request.kind == MethodKind::Stream {
-            header.credit = items::window(wire);
+            header.credit = items::window(settings);
         }
         if wire == Dialect::Native && !header.one_way {
             header.timeout_ms = self.final_deadline().millis_from(now);

@@ -76,6 +76,11 @@ impl<W: Wire> Replier<W> {
         self.framer.wire
     }
 
+    #[cfg(feature = "alloc")]
+    pub(super) fn max_frame(&self) -> u32 {
+        self.framer.limit
+    }
+
     /// The call's ids.
     #[inline]
     pub fn to(&self) -> &ReplyTo {

@@ -2,10 +2,14 @@
 
 mod call;
 mod line;
+#[cfg(feature = "alloc")]
+mod pack;
 mod route;
 mod stream;
 
 pub use call::{Call, Replier};
+#[cfg(feature = "alloc")]
+pub use pack::Packer;
 pub use route::{Route, route};
 use rpc_proto::ErrorKind;
 use rpc_proto::wire::hadoop::{self, Opening};

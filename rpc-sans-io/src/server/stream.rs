@@ -11,10 +11,10 @@ use super::Replier;
 /// Turns what a [`Source`] yields into a stream's frames, within the client's credit.
 #[derive(Debug)]
 pub struct Producer<W> {
-    replier: Replier<W>,
-    count: u64,
-    used: u64,
-    credit: u64,
+    pub(super) replier: Replier<W>,
+    pub(super) count: u64,
+    pub(super) used: u64,
+    pub(super) credit: u64,
     ended: bool,
 }
 
@@ -54,7 +54,14 @@ impl<W: Wire> Producer<W> {
         cx: &mut Context<'_>,
         out: &mut impl Buffer,
     ) -> Poll<bool> {
-        source.poll_item(cx, &mut Sink { producer: self, out }).map(|yielded| {
+        let polled = source.poll_item(cx, &mut Sink { producer: self, out });
+        self.conclude(polled, out)
+    }
+
+    /// Writes the end, if the source has not yielded.
+    #[inline]
+    pub(super) fn conclude(&mut self, polled: Poll<bool>, out: &mut impl Buffer) -> Poll<bool> {
+        polled.map(|yielded| {
             if !yielded {
                 // If this does not fit, a client on a line learns of the end from its next credit.
                 let _ =
@@ -70,9 +77,9 @@ impl<W: Wire> Producer<W> {
     }
 }
 
-struct Sink<'a, W, B> {
-    producer: &'a mut Producer<W>,
-    out: &'a mut B,
+pub(super) struct Sink<'a, W, B> {
+    pub(super) producer: &'a mut Producer<W>,
+    pub(super) out: &'a mut B,
 }
 
 impl<'a, W: Wire, B: Buffer> Responder for Sink<'a, W, B> {

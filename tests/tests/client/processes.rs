@@ -100,7 +100,7 @@ fn answer_all(listeners: &[TcpListener], wire: Dialect) -> (usize, Vec<TcpStream
         loop {
             match server.handle_input(&mut inbox, &mut out).unwrap() {
                 Some(Event::Call(call)) => {
-                    call.replier().responder(&mut out).finish::<crate::lab::lab_methods::Bump>(Ok(index));
+                    call.replier().responder(&mut out).finish::<crate::lab::lab_methods::Bump>(&Ok(index));
                     return (socket, out);
                 }
                 Some(_) => {}

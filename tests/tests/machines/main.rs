@@ -4,6 +4,7 @@
 mod allocation;
 mod cache;
 mod decoding;
+mod packs;
 mod pair;
 mod pool;
 mod properties;

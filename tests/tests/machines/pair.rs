@@ -137,7 +137,7 @@ impl<K: Kit> Pair<K> {
 
     pub(crate) fn answer(&mut self, value: i32) {
         let held = self.held.remove(&value).expect("the server does not have the call");
-        held.replier.responder(&mut self.down.sent).finish::<calc_methods::Hold>(Ok(value));
+        held.replier.responder(&mut self.down.sent).finish::<calc_methods::Hold>(&Ok(value));
     }
 
     /// Moves bytes until none are left.

@@ -6,7 +6,7 @@ use rpc_smol::{ErrorKind, Limits, Outcome};
 
 use crate::rig::{ENDLESS, Plan, each, plain, settled, until_error};
 
-const WINDOW: u32 = 256 << 10;
+const WINDOW: u32 = 512 << 10;
 
 #[test]
 fn a_slow_consumer_slows_its_producer_and_no_other_call() {

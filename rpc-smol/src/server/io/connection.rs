@@ -21,6 +21,9 @@ use crate::server::{ConnectionInfo, Shared};
 /// How much one flush writes before it lets others have the lock.
 const FLUSHED_AT_ONCE: usize = 2 << 20;
 
+/// How much a stream produces before that is written, so that its consumer works meanwhile.
+const STREAMED_AT_ONCE: usize = 48 << 10;
+
 pub(in crate::server) struct Connection {
     pub(in crate::server) shared: Arc<Shared>,
     pub(in crate::server) id: u64,
@@ -113,6 +116,9 @@ impl Connection {
         let mut out = self.outbound.lock();
         let has_frames = !frames.is_empty();
         self.queue(&mut out, frames);
+        if out.pipe.unsent() >= STREAMED_AT_ONCE {
+            self.write(&mut out);
+        }
         let (is_clogged, is_draining) = (self.is_clogged.load(Relaxed), out.is_draining);
         let clearance = match out.streams.get_mut(&id) {
             Some(stream) if !stream.is_cancelled && !self.is_gone.load(Relaxed) => {

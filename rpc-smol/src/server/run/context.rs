@@ -21,6 +21,7 @@ pub(super) struct Facts {
     pub(super) replier: Replier<Dialect>,
     pub(super) deadline: Instant,
     pub(super) is_one_way: bool,
+    pub(super) first_credit: u32,
     pub(super) state_id: StateId,
     /// What few calls have.
     pub(super) extras: Option<Box<Extras>>,

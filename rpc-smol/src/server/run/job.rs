@@ -51,6 +51,7 @@ impl Job {
                 replier,
                 deadline,
                 is_one_way,
+                first_credit: header.credit,
                 state_id: Default::default(),
                 extras: None,
             },

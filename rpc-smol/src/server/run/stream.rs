@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use async_io::Timer;
 use rpc_sans_io::serve::{Described, Responder, Source};
-use rpc_sans_io::server::Producer;
+use rpc_sans_io::server::{Packer, Producer};
 use rpc_sans_io::wire::{Dialect, Failure};
 use rpc_sans_io::{ErrorKind, Outcome};
 use rpc_std::__adapter::{now, recent, to_std};
@@ -27,12 +27,13 @@ pub(super) async fn produce<S: Described>(service: &S, method: usize, mut job: B
             return job.fail(failure);
         }
     };
-    let mut producer = Producer::new(job.facts.replier, 0);
+    let mut producer = Producer::new(job.facts.replier, job.facts.first_credit);
+    let mut packer = Packer::new(&producer);
     let _ = producer.open(job.body.reuse());
     let mut timer = to_std(job.facts.deadline).map_or_else(Timer::never, Timer::at);
     let stopped = poll_fn(|cx| match Pin::new(&mut timer).poll(cx) {
         Poll::Ready(_) => Poll::Ready(Some(ErrorKind::TimedOut)),
-        Poll::Pending => pump(&mut producer, &mut source, &mut job, blocks, cx),
+        Poll::Pending => pump(&mut producer, &mut packer, &mut source, &mut job, blocks, cx),
     })
     .await;
     drop(source);
@@ -52,6 +53,7 @@ pub(super) async fn produce<S: Described>(service: &S, method: usize, mut job: B
 /// Sends items for as long as it may. Ends with why the stream was stopped, unless it ended by itself.
 fn pump(
     producer: &mut Producer<Dialect>,
+    packer: &mut Packer,
     source: &mut impl Source,
     job: &mut Job,
     blocks: bool,
@@ -75,7 +77,7 @@ fn pump(
         }
         while !is_dry && producer.has_credit() && frames.len() < if blocks { 1 } else { GATHERED } {
             let whole = frames.len();
-            match catch_unwind(AssertUnwindSafe(|| producer.poll(source, cx, frames))) {
+            match catch_unwind(AssertUnwindSafe(|| packer.poll(producer, source, cx, frames))) {
                 Ok(Poll::Ready(true)) => {}
                 Ok(Poll::Ready(false)) => return Poll::Ready(None),
                 Ok(Poll::Pending) => is_dry = true,

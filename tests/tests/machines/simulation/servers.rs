@@ -51,8 +51,8 @@ impl Source for Counting {
         let padding = vec![0; if self.number.is_multiple_of(7) { 30_000 } else { 3 }];
         match (has_item, self.is_standby) {
             (false, _) => {}
-            (true, true) => sink.finish::<feed_methods::Stream>(Err(RemoteError::standby(""))),
-            (true, false) => sink.finish::<feed_methods::Stream>(Ok((self.next, padding))),
+            (true, true) => sink.finish::<feed_methods::Stream>(&Err(RemoteError::standby(""))),
+            (true, false) => sink.finish::<feed_methods::Stream>(&Ok((self.next, padding))),
         }
         self.next += 1;
         Poll::Ready(has_item)
