@@ -17,7 +17,7 @@ pub trait CallContext: Sync {
     /// The calling client's id.
     fn client_id(&self) -> Option<ClientId>;
 
-    /// How many times the call was sent before.
+    /// How many times the call was sent before. A serial line does not say, and gives 0.
     fn retry_count(&self) -> u32;
 
     /// The caller context, state id and entries that came with the call.

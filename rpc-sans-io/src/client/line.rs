@@ -15,13 +15,17 @@ pub(super) fn frame_len(start: usize, end: usize) -> u32 {
 }
 
 impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
-    /// The server drops a first attempt that is out of order, and cannot tell every retry from its repeat.
-    /// So a call goes as a retry exactly if it is out of order.
+    /// The server takes a call that is out of order for a repeat, unless its retry count is the link's highest.
     #[inline]
     pub(super) fn mark_order(&mut self, header: &mut CallHeader<'_>) {
-        if self.dialect() == Dialect::Line {
-            header.retry = if header.id > self.highest_sent { 0 } else { header.retry.max(1) };
-            self.highest_sent = self.highest_sent.max(header.id);
+        if self.dialect() != Dialect::Line {
+            return;
+        }
+        if header.id > self.highest_sent {
+            (header.retry, self.highest_sent) = (0, header.id);
+        } else {
+            self.out_of_order = self.out_of_order.saturating_add(1);
+            header.retry = self.out_of_order;
         }
     }
 
@@ -65,7 +69,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         let error =
             RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown).because("the peer reset the line");
         self.framer.tag = self.framer.tag.wrapping_add(0x9e37_79b9);
-        (self.owes_hello, self.welcome, self.highest_sent) = (true, None, 0);
+        (self.owes_hello, self.welcome, self.highest_sent, self.out_of_order) = (true, None, 0, 0);
         self.handle_close(error.clone());
         let call = self.calls.remove(refused?)?;
         Some(Event::failed(call.waiter, error.with_outcome(Outcome::NotRun)))

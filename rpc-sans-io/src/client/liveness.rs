@@ -11,7 +11,7 @@ use crate::table::Storage;
 
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(3);
 pub(crate) const DEAD_AFTER: Duration = Duration::from_secs(10);
-const LINE_INTERVAL: Duration = Duration::from_millis(250);
+pub(crate) const LINE_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Liveness {
     interval: Duration,

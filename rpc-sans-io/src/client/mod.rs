@@ -6,6 +6,8 @@ mod liveness;
 
 use core::time::Duration;
 
+#[cfg(feature = "embedded-io")]
+pub(crate) use liveness::LINE_INTERVAL;
 use liveness::Liveness;
 #[cfg(feature = "alloc")]
 pub(crate) use liveness::{DEAD_AFTER, PING_INTERVAL};
@@ -42,6 +44,8 @@ pub struct Client<W, T, S: Storage> {
     owes_hello: bool,
     /// On a line: the highest id that was sent under this tag.
     highest_sent: u64,
+    /// On a line: how many calls went under this tag with no higher id than an earlier one.
+    out_of_order: u32,
     late_replies: u64,
 }
 
@@ -119,6 +123,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             failure: None,
             owes_hello: wire.dialect() == Dialect::Line,
             highest_sent: 0,
+            out_of_order: 0,
             late_replies: 0,
         }
     }

@@ -7,21 +7,17 @@ use super::{Call, Event, Phase, Server};
 /// Tells a call from the line's repeat of one.
 #[derive(Debug, Default)]
 pub(super) struct Repeats {
-    highest: u64,
-    /// The low half of the id, and the retry count of the last call.
-    last: (u32, u32),
+    highest_id: u64,
+    highest_retry: u32,
 }
 
 impl Repeats {
-    /// First attempts come in the order of their ids; a retry has an old id.
-    pub(super) fn is_new(&mut self, call: &CallHeader<'_>) -> bool {
-        let this = (call.id as u32, call.retry);
-        let last = core::mem::replace(&mut self.last, this);
-        if call.id > self.highest {
-            self.highest = call.id;
-            return true;
-        }
-        call.retry > 0 && this != last
+    /// Each call raises the id or, if it is out of order, the link's count of retries. A repeat raises neither.
+    fn is_new(&mut self, call: &CallHeader<'_>) -> bool {
+        let is_new = call.id > self.highest_id || call.retry > self.highest_retry;
+        self.highest_id = self.highest_id.max(call.id);
+        self.highest_retry = self.highest_retry.max(call.retry);
+        is_new
     }
 }
 
@@ -69,8 +65,10 @@ impl<W: Wire> Server<W> {
                 return Some(Event::Hello(hello));
             }
             Request::Call(header) if is_known => {
-                let header = CallHeader { client: self.client, ..header };
-                return self.repeats.is_new(&header).then(|| Event::Call(Call::new(framer, header, body)));
+                let is_new = self.repeats.is_new(&header);
+                // The count is the link's, and tells a handler nothing of its own call.
+                let header = CallHeader { client: self.client, retry: 0, ..header };
+                return is_new.then(|| Event::Call(Call::new(framer, header, body)));
             }
             Request::Cancel(id) if is_known => return Some(Event::Cancel(id)),
             Request::Credit { id, total } if is_known => return Some(Event::Credit { id, total }),

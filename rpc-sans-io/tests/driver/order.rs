@@ -31,3 +31,9 @@ fn a_first_attempt_behind_a_later_call_is_not_taken_for_a_repeat() {
 fn retries_in_order_run_once_when_the_line_repeats_them_all() {
     assert_eq!(runs(&[(5, 1), (6, 1), (7, 0)], 2), 3);
 }
+
+#[test]
+fn retries_out_of_order_run_once_when_the_line_repeats_them_all() {
+    assert_eq!(runs(&[(7, 0), (5, 1), (6, 1)], 3), 3);
+    assert_eq!(runs(&[(7, 0), (6, 2), (8, 0), (5, 0)], 3), 4);
+}
