@@ -12,7 +12,7 @@ use rpc_proto::wire::{Inbox, Line, Writer, item_cost};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::{CHUNK, Outbox, max_frame};
-use crate::client::{Client, DEFAULT_TIMEOUT, Event};
+use crate::client::{Client, DEFAULT_TIMEOUT, Event, LINE_INTERVAL};
 use crate::{Fixed, Instant};
 
 /// A UART reports noise and overruns as errors. So many in a row mean that the port itself has failed.
@@ -42,6 +42,8 @@ pub(super) struct Session<I, const BUFFER: usize> {
     call: u64,
     /// The credit that the stream's last item used.
     owed: u64,
+    /// When a stream's line counts as dead, if the last wait for a frame was dropped.
+    dead_at: Option<Instant>,
 }
 
 /// Writes a call's arguments. With this and [`Decode`], a method adds little more than its codecs to the flash.
@@ -62,6 +64,7 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
             millis: 0,
             call: 0,
             owed: 0,
+            dead_at: None,
         }
     }
 
@@ -106,13 +109,18 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
     /// Waits for a stream's next frame. Only this gives credit, so an item comes only while the port is read.
     async fn pull(&mut self, decode: Decode<'_>) -> Result<(), RpcError> {
         // The server answers the credit that each ping repeats, so only a dead line is silent for so long.
-        let deadline = self.now() + self.timeout;
+        // The silence adds up over dropped waits. Between them nobody pinged, so that time does not count.
+        let (last_run, now) = (Instant::from_millis(self.millis), self.now());
+        let deadline = self.dead_at.map_or(now + self.timeout, |at| at + (now - (last_run + LINE_INTERVAL)));
+        self.dead_at = Some(deadline);
         self.machine.set_deadline(self.call, deadline);
         if self.owed > 0 {
             // If this does not fit, the next ping carries it.
             let _ = self.machine.grant(self.call, core::mem::take(&mut self.owed), &mut self.out.frames);
         }
-        self.wait(MethodKind::Stream, deadline, decode).await
+        let waited = self.wait(MethodKind::Stream, deadline, decode).await;
+        self.dead_at = None;
+        waited
     }
 
     /// Ends the call or stream that is under way, if there is one. Its unsent frames are never sent.
@@ -121,7 +129,7 @@ impl<I: Io, const BUFFER: usize> Session<I, BUFFER> {
             self.out.clear();
             self.machine.cancel(self.call, &mut self.out.frames);
         }
-        self.owed = 0;
+        (self.owed, self.dead_at) = (0, None);
     }
 
     /// Abandons a stream, and tells the server now.

@@ -11,7 +11,7 @@ use embassy_futures::{block_on, yield_now};
 use embedded_io::{ErrorKind, ErrorType, ReadReady, WriteReady};
 use fastrand::Rng;
 use futures_core::Stream;
-use rpc_sans_io::driver::{AsyncClient, AsyncClock, Server, Services};
+use rpc_sans_io::driver::{AsyncClient, AsyncClock, AsyncStream, Server, Services};
 use rpc_sans_io::{Outcome, service};
 
 use crate::calls::failure;
@@ -223,4 +223,46 @@ fn the_blocking_loop_serves_async_handlers() {
     let mut slowly = SlowlyProxy::new(Client::new(Slow(port), Ticks(&now), 1));
     let calls = async { (slowly.double(4).await, slowly.rare(9).await.unwrap().next().await) };
     assert!(matches!(block_on(select(serve, calls)), Either::Second((Ok(8), Some(Ok(1))))));
+}
+
+/// Opens a stream that never yields, and gives `test` the stream, the clock and a switch that stops the server.
+fn with_quiet_stream(test: impl AsyncFnOnce(&mut QuietStream<'_, '_>, &Cell<u32>, &Cell<bool>)) {
+    let (port, now, is_dead) = (Port::default(), Cell::new(0), Cell::new(false));
+    let mut services = Services::<1>::new().with_async(&AsyncSlowlyService(Waiter));
+    let (mut server, mut far_end) = (Server::<128>::new(1), port.far_end());
+    let serve = async {
+        while is_dead.get() || server.poll(&mut far_end, &mut services).is_ok() {
+            yield_now().await;
+        }
+    };
+    let mut slowly = SlowlyProxy::new(Client::new(Slow(port), Ticks(&now), 2));
+    slowly.client.set_timeout(Duration::from_secs(1));
+    let consume = async { test(&mut slowly.rare(u32::MAX).await.unwrap(), &now, &is_dead).await };
+    assert!(matches!(block_on(select(serve, consume)), Either::Second(())));
+}
+
+type QuietStream<'a, 'b> = AsyncStream<'a, Slow, Ticks<'b>, 128, slowly_methods::Rare>;
+
+#[test]
+fn a_dead_line_ends_a_stream_whose_waits_are_all_dropped() {
+    with_quiet_stream(async |stream, now, is_dead| {
+        is_dead.set(true);
+        let ended = loop {
+            assert!(now.get() < 2000, "the stream outlived its line");
+            if let Some(ended) = cut(100, stream.next()).await {
+                break ended;
+            }
+        };
+        assert_eq!(failure(ended.unwrap()), (rpc_sans_io::ErrorKind::TimedOut, Outcome::Unknown));
+    });
+}
+
+#[test]
+fn the_time_between_dropped_waits_is_no_silence() {
+    with_quiet_stream(async |stream, now, _| {
+        for _ in 0..20 {
+            assert_eq!(cut(100, stream.next()).await, None);
+            now.set(now.get() + 5000);
+        }
+    });
 }
