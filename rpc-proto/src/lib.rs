@@ -51,7 +51,7 @@ pub use rpc_proto_macros::{message, service};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::remote::{AnyError, Classify};
-    pub use crate::shape::Message;
+    pub use crate::shape::{Message, leaf_tag};
     pub use crate::source::{AsyncItems, Either, Items, NoStreams};
     pub use crate::writable::class::same_classes;
     pub use futures_core::Stream;

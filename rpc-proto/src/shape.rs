@@ -29,6 +29,30 @@ impl<T: Schema> Message for T {
     const TYPE: &'static NamedType = T::SCHEMA;
 }
 
+/// What stands for a type with no parts, in a shape and in a server's description. Any other type gives nothing.
+pub const fn leaf_tag(ty: &Ty) -> &'static [u8] {
+    match ty {
+        Ty::Bool => &[1],
+        Ty::U8 => &[2],
+        Ty::U16 => &[3],
+        Ty::U32 => &[4],
+        Ty::U64 | Ty::Usize => &[5],
+        Ty::U128 => &[6],
+        Ty::I8 => &[7],
+        Ty::I16 => &[8],
+        Ty::I32 => &[9],
+        Ty::I64 | Ty::Isize => &[10],
+        Ty::I128 => &[11],
+        Ty::F32 => &[12],
+        Ty::F64 => &[13],
+        Ty::Char => &[14],
+        Ty::String => &[15],
+        Ty::Schema => &[16],
+        Ty::ByteArray => &[b'[', 2],
+        _ => &[],
+    }
+}
+
 /// 64-bit FNV-1a.
 #[derive(Clone, Copy)]
 pub(crate) struct Hash(u64);
@@ -60,23 +84,6 @@ impl Hash {
     pub(crate) const fn ty(self, ty: &NamedType) -> Self {
         match ty.ty {
             Ty::Unit | Ty::UnitStruct => self.tuple(&[]),
-            Ty::Bool => self.byte(1),
-            Ty::U8 => self.byte(2),
-            Ty::U16 => self.byte(3),
-            Ty::U32 => self.byte(4),
-            Ty::U64 | Ty::Usize => self.byte(5),
-            Ty::U128 => self.byte(6),
-            Ty::I8 => self.byte(7),
-            Ty::I16 => self.byte(8),
-            Ty::I32 => self.byte(9),
-            Ty::I64 | Ty::Isize => self.byte(10),
-            Ty::I128 => self.byte(11),
-            Ty::F32 => self.byte(12),
-            Ty::F64 => self.byte(13),
-            Ty::Char => self.byte(14),
-            Ty::String => self.byte(15),
-            Ty::Schema => self.byte(16),
-            Ty::ByteArray => self.byte(b'[').byte(2),
             Ty::Seq(element) => self.byte(b'[').ty(element),
             Ty::Option(inner) => self.byte(b'?').ty(inner),
             Ty::NewtypeStruct(inner) => self.ty(inner),
@@ -92,6 +99,7 @@ impl Hash {
                 }
                 hash
             }
+            leaf => self.bytes(leaf_tag(leaf)),
         }
     }
 

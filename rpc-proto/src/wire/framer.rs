@@ -35,11 +35,6 @@ impl<'a> Frame<'a> {
     pub fn into_request(self) -> Option<(Request<'a>, &'a mut [u8])> {
         native::split_request(self.bytes, self.tag)
     }
-
-    /// On a line: whether this is an undamaged hello, which names the tag that sealed it.
-    pub fn opens_link(&self) -> bool {
-        native::tag_of_hello(self.bytes) == Some(self.tag.into())
-    }
 }
 
 impl<W: Wire> Framer<W> {

@@ -158,11 +158,6 @@ fn read_options<'a>(head: &Head<'a>) -> Option<Options<'a>> {
     Some(options)
 }
 
-/// The link tag that a hello on a line asks for, if `frame` is a hello.
-pub(super) fn tag_of_hello(frame: &[u8]) -> Option<u64> {
-    read_head(&mut Cursor(frame)).filter(|head| head.kind == HELLO).map(|head| head.id)
-}
-
 /// Gives whether the wire has such a frame.
 #[inline]
 pub(super) fn write_request(

@@ -217,7 +217,8 @@ fn frames_on_a_line_have_their_bytes() {
         assert_eq!(frame, Ok(specified(hex)));
         let mut inbox = Inbox::new(bytes(hex));
         let read = LINE.next_frame(&mut inbox.input()).unwrap().unwrap();
-        assert_eq!((read.tag, read.opens_link()), (LINE.tag, opens));
+        assert_eq!(read.tag, LINE.tag);
+        assert_eq!(matches!(read.into_request(), Some((Request::Hello(_), _))), opens);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The bytes that describe a server. They are part of the native wire: `docs/wire.md` defines each one.
 
 use postcard_schema::schema::{DataModelType as Ty, DataModelVariant as Variant, NamedType, NamedValue};
+use rpc_proto::__private::leaf_tag;
 use rpc_proto::method::{MethodInfo, Protocol, Repeat, Signature};
 use rpc_proto::serve::Described;
 
@@ -62,23 +63,6 @@ impl Out<'_> {
             self.text(ty.name);
         }
         match ty.ty {
-            Ty::Bool => self.byte(1),
-            Ty::U8 => self.byte(2),
-            Ty::U16 => self.byte(3),
-            Ty::U32 => self.byte(4),
-            Ty::U64 | Ty::Usize => self.byte(5),
-            Ty::U128 => self.byte(6),
-            Ty::I8 => self.byte(7),
-            Ty::I16 => self.byte(8),
-            Ty::I32 => self.byte(9),
-            Ty::I64 | Ty::Isize => self.byte(10),
-            Ty::I128 => self.byte(11),
-            Ty::F32 => self.byte(12),
-            Ty::F64 => self.byte(13),
-            Ty::Char => self.byte(14),
-            Ty::String => self.byte(15),
-            Ty::Schema => self.byte(16),
-            Ty::ByteArray => self.bytes(&[b'[', 2]),
             Ty::Seq(element) => self.around(b'[', &[element]),
             Ty::Option(inner) => self.around(b'?', &[inner]),
             Ty::Map { key, val } => self.around(b':', &[key, val]),
@@ -94,6 +78,7 @@ impl Out<'_> {
                 self.counted(b'|', variants.len());
                 variants.iter().for_each(|variant| self.variant(variant.name, variant.ty));
             }
+            leaf => self.bytes(leaf_tag(leaf)),
         }
     }
 
