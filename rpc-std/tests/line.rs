@@ -152,6 +152,20 @@ fn a_restart_fails_only_the_pending_call_and_the_port_stays_open() {
 }
 
 #[test]
+fn a_client_that_makes_only_one_way_calls_gets_over_a_restart() {
+    let ((master, name, _slave), counter) = (terminal(), Counter::default());
+    let (running, device) =
+        (Running::start(master, &counter), DeviceProxy::new(Client::connect(name).unwrap()));
+    assert_eq!(device.increment(), Ok(1));
+    let (_running, start) = (Running::start(running.stop(), &counter), Instant::now());
+    while counter.0.load(SeqCst) == 1 {
+        assert!(start.elapsed() < Duration::from_secs(10), "every one-way call is lost");
+        device.bump().unwrap();
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[test]
 fn a_late_reply_does_not_reach_a_restarted_host() {
     let (master, name, _slave) = terminal();
     let first = DeviceProxy::new(Client::connect(&name).unwrap().with_timeout(Duration::from_millis(50)));

@@ -60,6 +60,16 @@ fn a_token_comes_from_an_option_a_variable_or_a_file() {
 }
 
 #[test]
+fn the_variable_does_not_shut_out_a_wire_that_takes_no_token() {
+    let (server, _) = serve(|server| server);
+    let address = format!("hdfs://{}", server.local_addr());
+    assert!(
+        Ran::of(command("ping", &address, &[]).env("TRUNKLINE_TOKEN", "sesame")).ok().contains("answered in")
+    );
+    run("ping", &address, &["--token", "sesame"]).fails(2, "carries a bearer token");
+}
+
+#[test]
 fn a_malformed_address_is_a_mistake_of_the_command_line() {
     run("ping", "localhost", &[]).fails(2, "write it as host:port");
 }
@@ -102,7 +112,10 @@ fn a_device_with_small_buffers_is_listed_and_called_on_a_serial_port() {
     assert_eq!(run("list", &name, &[]).ok(), run("list", serve(|server| server).0.local_addr(), &[]).ok());
     assert_eq!(run("call", format!("serial:{name}@9600"), &["add", "5", "6"]).ok(), "11");
     assert_eq!(run("call", &name, &["count", "3", "null"]).ok(), "0\n1\n2");
-    assert!(run("ping", &name, &[]).ok().contains("answered in"));
+    assert!(
+        Ran::of(command("ping", &name, &[]).env("TRUNKLINE_TOKEN", "sesame")).ok().contains("answered in")
+    );
+    run("ping", &name, &["--token", "sesame"]).fails(2, "carries a bearer token");
     assert!(run("load", &name, &["add", "5", "6", "-n", "20"]).ok().contains("20 succeeded"));
     IS_OVER.store(true, SeqCst);
     device.join().unwrap();

@@ -38,6 +38,13 @@ fn call_takes_negative_numbers_and_options_in_any_place() {
 }
 
 #[test]
+fn a_time_may_be_longer_than_any_clock_counts() {
+    let (server, _) = serve(|server| server);
+    assert_eq!(run("call", server.local_addr(), &["add", "5", "6", "-t", "1e19"]).ok(), "11");
+    assert!(run("ping", server.local_addr(), &["--wait", "1e19"]).ok().contains("answered in"));
+}
+
+#[test]
 fn a_wrong_command_line_is_refused_by_name_and_calls_nothing() {
     let (server, handler) = serve(|server| server);
     for (words, cause) in [

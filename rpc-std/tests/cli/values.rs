@@ -69,6 +69,8 @@ mirror! {
     flag: bool,
     letter: char,
     text: String,
+    maybe: Option<String>,
+    shape: Shape,
     bytes: Vec<u8>,
     array: [u16; 3],
     nothing: (),
@@ -162,6 +164,24 @@ fn shorter_forms_are_taken_too() {
 }
 
 #[test]
+fn a_word_that_is_no_json_is_a_string_exactly_as_typed() {
+    let server = serve();
+    let call = |method, word| run("call", server.local_addr(), &[method, word]).ok();
+    for word in ["hello", " two words ", "", "/a/b", "[::1]:80", "007", "-5x", " -5x", "1.2.3"] {
+        assert_eq!(call("text", word), format!("[\"{word}\",\"'{word}'\"]"));
+    }
+    for (method, word, printed) in [
+        ("letter", "é", r#"["é","'é'"]"#),
+        ("maybe", "hello", r#"["hello","Some('hello')"]"#),
+        ("maybe", "null", r#"[null,"None"]"#),
+        ("shape", "Empty", r#"["Empty","Empty"]"#),
+        ("double", "NaN", r#"["NaN","NaN"]"#),
+    ] {
+        assert_eq!(call(method, word), printed);
+    }
+}
+
+#[test]
 fn a_wrong_value_is_named_by_its_path_and_its_type() {
     let server = serve();
     for (method, json, cause) in [
@@ -173,7 +193,13 @@ fn a_wrong_value_is_named_by_its_path_and_its_type() {
         ("unsigned", "[-1,0,0,0,0]", "`value[0]`: expected u8, but got -1"),
         ("single", "1e39", "expected f32"),
         ("letter", "\"ab\"", "expected char"),
-        ("text", "hello", "expected String, but `hello` is not JSON: quote it, as in '\"hello\"'"),
+        ("text", "42", "expected String, but got 42: quote it, as in '\"42\"'"),
+        ("maybe", "true", "expected String, but got true: quote it"),
+        ("text", "\"open", "expected String, but `\"open` is not JSON"),
+        ("letter", "ab", "expected char"),
+        ("bytes", "hello", "expected Vec<u8>, but `hello` is not JSON"),
+        ("shape", "Square", "no variant `Square`"),
+        ("shape", "{Circle:1}", "expected Shape, but `{Circle:1}` is not JSON"),
         ("array", "[1,2]", "expected [u16; 3], but got [1,2]"),
         ("nested", "7", "expected Option<Option<u8>>, which is null or a value in brackets"),
         ("shapes", r#"["Square"]"#, "no variant `Square`, only Empty, Circle, Line, Polygon"),

@@ -1,5 +1,6 @@
 //! `trunkline call`, and the prepared call that `load` repeats.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::Args;
@@ -16,12 +17,13 @@ use crate::types::{Type, declared, joined};
 
 pub(crate) const AFTER_HELP: &str = r#"JSON for each kind of type:
   integer, float, bool   -5   1.5   true
-  String, char           '"hello"'
+  String, char           hello   '"42"'
   Option                 null, or the value
   Vec, array, tuple      '[1, 2]'
   struct, map            '{"x": 1, "y": 2}'
-  enum                   '"Empty"'   '{"Circle": 2.5}'
+  enum                   Empty   '{"Circle": 2.5}'
 
+A string needs its quotes only inside other JSON, or where it would be JSON without them.
 A stream prints a line for each item. A handler's error goes to standard error, as JSON."#;
 
 /// The most names that an error offers in place of a wrong one.
@@ -78,9 +80,9 @@ impl Call {
         }
         let mut body = Vec::new();
         for ((arg, ty), text) in method.args.iter().zip(&self.args) {
-            from_json::argument(ty, text, &mut body.writer()).map_err(|Mismatch { path, cause }| {
-                Failure::Usage(format!("{name}: argument `{arg}{path}`: {cause}"))
-            })?;
+            from_json::argument(ty, unshield(text), &mut body.writer()).map_err(
+                |Mismatch { path, cause }| Failure::Usage(format!("{name}: argument `{arg}{path}`: {cause}")),
+            )?;
         }
         Ok(Prepared { name, method, body })
     }
@@ -121,6 +123,23 @@ impl Prepared {
         to_json::line(ty, body)
             .map_err(|error| Failure::Server(format!("{}: the reply is no {ty}: {error}", self.name)))
     }
+}
+
+/// Puts a space before a word such as `-1e-5`, which clap takes for an option even where it allows negative numbers.
+pub(crate) fn shield(word: OsString) -> OsString {
+    match word.to_str() {
+        Some(text) if looks_negative(text) => format!(" {text}").into(),
+        _ => word,
+    }
+}
+
+/// The word as it was typed.
+fn unshield(word: &str) -> &str {
+    word.strip_prefix(' ').filter(|typed| looks_negative(typed)).unwrap_or(word)
+}
+
+fn looks_negative(word: &str) -> bool {
+    matches!(word.trim_start_matches(' ').as_bytes(), [b'-', b'0'..=b'9', ..])
 }
 
 /// The method that the user means by `wanted`, and its full name.

@@ -11,6 +11,8 @@ use crate::types::{Field, Scalar, Type, joined};
 
 /// The most characters of a wrong value that an error repeats.
 const MAX_QUOTED: usize = 60;
+/// The floats that JSON has no number for.
+const NOT_FINITE: [&str; 3] = ["NaN", "inf", "-inf"];
 
 /// Where a value is wrong, and how.
 pub(crate) struct Mismatch {
@@ -33,19 +35,40 @@ impl Mismatch {
     }
 }
 
-/// Appends the value that `text` holds.
-pub(crate) fn argument(ty: &Type, text: &str, out: &mut Writer<'_>) -> Result<(), Mismatch> {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    let json = serde_json::from_str(text).map_err(|error| {
-        let text = shortened(text);
-        match ty.content() {
-            Type::Scalar(Scalar::String | Scalar::Char) | Type::Enum(_) if !text.starts_with(['"', '{']) => {
-                Mismatch::new(ty, format_args!("but `{text}` is not JSON: quote it, as in '\"{text}\"'"))
-            }
-            _ => Mismatch::new(ty, format_args!("but `{text}` is not JSON ({error})")),
+/// Appends the value that `word` holds: JSON, or else a string that needs no quotes.
+pub(crate) fn argument(ty: &Type, word: &str, out: &mut Writer<'_>) -> Result<(), Mismatch> {
+    let text = word.trim_start_matches('\u{feff}').trim();
+    match (serde_json::from_str::<Value>(text), bare(ty, word, text)) {
+        (Ok(json), Some(_)) if is_text(ty) => write(ty, &json, out).map_err(|wrong| Mismatch {
+            cause: format!("{}: quote it, as in '{}'", wrong.cause, Value::from(shortened(text))),
+            ..wrong
+        }),
+        (Ok(json), _) => write(ty, &json, out),
+        (Err(_), Some(string)) => write(ty, &string.into(), out),
+        (Err(error), None) => {
+            Err(Mismatch::new(ty, format_args!("but `{}` is not JSON ({error})", shortened(text))))
         }
-    })?;
-    write(ty, &json, out)
+    }
+}
+
+/// The string that `word` is without quotes, unless it may be JSON with a mistake. `text` is `word` trimmed.
+fn bare<'a>(ty: &Type, word: &'a str, text: &'a str) -> Option<&'a str> {
+    match ty.content() {
+        _ if text.starts_with('"') => None,
+        Type::Option(inner) if !inner.is_nullable() => bare(inner, word, text),
+        Type::Scalar(Scalar::String | Scalar::Char) => Some(word),
+        Type::Scalar(Scalar::F32 | Scalar::F64) if NOT_FINITE.contains(&text) => Some(text),
+        Type::Enum(_) if !text.starts_with('{') => Some(text),
+        _ => None,
+    }
+}
+
+/// Whether its values, but for `None`, are strings in JSON.
+fn is_text(ty: &Type) -> bool {
+    match ty.content() {
+        Type::Option(inner) => is_text(inner),
+        content => matches!(content, Type::Scalar(Scalar::String | Scalar::Char)),
+    }
 }
 
 fn write(ty: &Type, json: &Value, out: &mut Writer<'_>) -> Result<(), Mismatch> {
@@ -108,9 +131,8 @@ fn object(
     out.varint(entries.len() as u64);
     entries.iter().try_for_each(|(name, json)| {
         // An object's keys are strings, so a number or a `bool` comes in quotes.
-        let is_text = matches!(key.content(), Type::Scalar(Scalar::String | Scalar::Char));
         let parsed =
-            serde_json::from_str(name).ok().filter(|_| !is_text).unwrap_or_else(|| name.as_str().into());
+            serde_json::from_str(name).ok().filter(|_| !is_text(key)).unwrap_or_else(|| name.as_str().into());
         let written = write(key, &parsed, out).and_then(|()| write(value, json, out));
         written.map_err(|wrong| wrong.inside(format_args!("[{name:?}]")))
     })
@@ -177,7 +199,7 @@ fn number<T: FromStr>(json: &Value) -> Option<T> {
 /// A number that is too large for its type is refused, and does not become infinity.
 fn float<T: FromStr + Copy>(json: &Value, is_finite: fn(T) -> bool) -> Option<T> {
     match json.as_str() {
-        Some(word @ ("NaN" | "inf" | "-inf")) => word.parse().ok(),
+        Some(word) if NOT_FINITE.contains(&word) => word.parse().ok(),
         _ => number(json).filter(|&value| is_finite(value)),
     }
 }

@@ -11,7 +11,6 @@ mod server;
 mod to_json;
 mod types;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -45,19 +44,11 @@ Exit status:
   3  anything else, such as no connection or a timeout";
 
 fn main() -> ExitCode {
-    let done = match Command::parse_from(std::env::args_os().map(shield_negative_number)) {
+    let done = match Command::parse_from(std::env::args_os().map(call::shield)) {
         Command::List(list) => list.run(),
         Command::Call(call) => call.run(),
         Command::Ping(ping) => ping.run(),
         Command::Load(load) => load.run(),
     };
     done.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
-}
-
-/// clap takes `-1e-5` for an option even where it allows negative numbers. JSON ignores the added space.
-fn shield_negative_number(word: OsString) -> OsString {
-    match word.to_str() {
-        Some(text) if matches!(text.as_bytes(), [b'-', b'0'..=b'9', ..]) => format!(" {text}").into(),
-        _ => word,
-    }
 }

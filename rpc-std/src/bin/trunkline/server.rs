@@ -1,5 +1,6 @@
 //! The options that say where a server is and how to reach it.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -31,9 +32,9 @@ struct Options {
     /// Calls as this user, whom only a server with no authentication believes [default: your login name]
     #[arg(long, value_name = "NAME", help_heading = "Connection")]
     user: Option<String>,
-    /// Sends this bearer token. Other users can see a command line: prefer the variable or a file
-    #[arg(long, env = "TRUNKLINE_TOKEN", hide_env_values = true, help_heading = "Connection")]
-    token: Option<String>,
+    /// Sends this bearer token. Other users can see a command line: prefer TRUNKLINE_TOKEN or a file
+    #[arg(long, help_heading = "Connection")]
+    token: Option<OsString>,
     /// Sends the bearer token in this file, in place of --token
     #[arg(long, value_name = "FILE", help_heading = "Connection")]
     token_file: Option<PathBuf>,
@@ -62,7 +63,9 @@ impl Server {
         if let Some(user) = &options.user {
             builder = builder.user(user);
         }
-        if let Some(token) = options.token().map_err(usage)? {
+        // A variable that is set for other servers must not shut out those that take no token.
+        let variable = std::env::var_os("TRUNKLINE_TOKEN").filter(|_| !self.is_serial() && !self.is_hadoop());
+        if let Some(token) = options.token(variable).map_err(usage)? {
             builder = builder.bearer_token(token);
         }
         if let Some(tls) = options.tls().map_err(usage)? {
@@ -87,9 +90,10 @@ impl Server {
 }
 
 impl Options {
-    fn token(&self) -> io::Result<Option<Vec<u8>>> {
+    fn token(&self, variable: Option<OsString>) -> io::Result<Option<Vec<u8>>> {
         let Some(path) = &self.token_file else {
-            return Ok(self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()).map(Vec::from));
+            let token = self.token.clone().or(variable).unwrap_or_default();
+            return Ok(Some(token.as_encoded_bytes().trim_ascii().to_vec()).filter(|token| !token.is_empty()));
         };
         let bytes = read(path)?;
         if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
