@@ -9,7 +9,9 @@ use core::net::SocketAddr;
 use rpc_proto::wire::{ClientId, Hello};
 use rpc_proto::{ErrorKind, Escaped, Outcome, Proof, RpcError, User};
 
+use super::errors::refused;
 use super::{Acceptor, Identity, Level};
+use crate::admission::CacheKey;
 use crate::transport::Pipe;
 
 /// The longest name of a user or a protocol in a hello.
@@ -45,8 +47,8 @@ impl Admitted {
     }
 
     /// What names one of its calls in the retry cache.
-    pub fn cache_key(&self, client: ClientId, call: u64) -> crate::admission::CacheKey {
-        crate::admission::CacheKey { user: self.name.clone(), client, call }
+    pub fn cache_key(&self, client: ClientId, call: u64) -> CacheKey {
+        CacheKey { user: self.name.clone(), client, call }
     }
 }
 
@@ -93,7 +95,7 @@ impl Gate {
         let names = [hello.user, hello.real_user, hello.protocol];
         if names.into_iter().flatten().any(|name| name.len() > MAX_NAME) {
             let cause = alloc::format!("a name in the hello is longer than {MAX_NAME} bytes");
-            return Err(refuse(ErrorKind::BadRequest, cause));
+            return Err(RpcError::new(ErrorKind::BadRequest, Outcome::NotRun).because(cause));
         }
         let proven = self.prove(hello, proven)?;
         let (name, real) = match &proven {
@@ -111,17 +113,16 @@ impl Gate {
 
     /// A bearer token outranks a certificate, which may name only the machine.
     fn prove(&self, hello: &Hello<'_>, by_layers: Option<Identity>) -> Result<Option<Identity>, RpcError> {
-        let unproven = |cause: &str| refuse(ErrorKind::Unauthenticated, cause);
         let proven = match (hello.token, &self.authenticator) {
             (Some(token), Some(check)) => {
-                let name = check(token).map_err(|reason| unproven(&reason))?;
+                let name = check(token).map_err(refused)?;
                 Some(Identity { name, real_user: None, proof: Proof::BearerToken })
             }
             _ => by_layers,
         };
         match proven {
-            Some(identity) if identity.name.is_empty() => Err(unproven("the credential names nobody")),
-            None if self.authenticates() => Err(unproven(&self.demand())),
+            Some(identity) if identity.name.is_empty() => Err(refused("the credential names nobody")),
+            None if self.authenticates() => Err(refused(self.demand())),
             proven => Ok(proven),
         }
     }
@@ -156,10 +157,7 @@ impl Gate {
             return Ok((Some(user), Some(name)));
         }
         let (name, user) = (Escaped(name), Escaped(user));
-        Err(refuse(ErrorKind::Denied, format_args!("{name} is not allowed to impersonate {user}")))
+        Err(RpcError::new(ErrorKind::Denied, Outcome::NotRun)
+            .because(format_args!("{name} is not allowed to impersonate {user}")))
     }
-}
-
-fn refuse(kind: ErrorKind, cause: impl core::fmt::Display) -> RpcError {
-    RpcError::new(kind, Outcome::NotRun).because(cause)
 }

@@ -3,6 +3,7 @@
 //! A client is given [`Connector`]s and a server [`Acceptor`]s, and each makes one [`Layer`] for every
 //! connection. The machines above a layer see an ordinary connection with no security.
 
+mod errors;
 mod gate;
 mod layer;
 #[cfg(feature = "sasl")]

@@ -80,7 +80,7 @@ impl ClientSasl {
         Self { simple_fallback: true, ..self }
     }
 
-    /// Sets the longest wrapped frame that a server may send. The default is [`MAX_WRAPPED_FRAME`].
+    /// Sets the longest wrapped frame that a server may send. The default is 128 MiB and 1 KiB.
     pub fn max_wrapped_frame(self, bytes: u32) -> Self {
         Self { wrapped_limit: bytes, ..self }
     }

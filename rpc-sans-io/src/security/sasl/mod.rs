@@ -18,12 +18,14 @@ mod token_file;
 
 use core::fmt;
 use core::str::FromStr;
+use std::io;
 use std::string::{String, ToString};
 use std::vec::Vec;
-use std::{format, io};
 
 use rpc_proto::wire::MAX_FRAME;
 use rpc_proto::{ErrorKind, Escaped, Outcome, RemoteError, RpcError};
+
+use super::errors::{broken, invalid, refused};
 
 pub use client::ClientSasl;
 pub use server::ServerSasl;
@@ -31,9 +33,9 @@ pub use token::{DelegationIdentifier, Secret, SecretStore, Token};
 pub use token_file::TokenFile;
 
 /// The longest frame of a handshake. A Kerberos ticket from Active Directory can take 48 KiB.
-pub const MAX_HANDSHAKE_FRAME: u32 = 64 << 10;
+const MAX_HANDSHAKE_FRAME: u32 = 64 << 10;
 /// The longest wrapped frame by default. Java wraps a message whole, however long it is.
-pub const MAX_WRAPPED_FRAME: u32 = MAX_FRAME + (1 << 10);
+const MAX_WRAPPED_FRAME: u32 = MAX_FRAME + (1 << 10);
 
 /// What SASL does for the frames after its handshake: Hadoop's `hadoop.rpc.protection`. Weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,22 +96,8 @@ fn list(items: impl IntoIterator<Item: ToString>) -> String {
     if items.is_empty() { "none".into() } else { items.join(", ") }
 }
 
-fn invalid(cause: impl fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, format!("{cause}"))
-}
-
-/// Java sees an `AccessControlException`.
-fn refused(cause: impl fmt::Display) -> RpcError {
-    RpcError::new(ErrorKind::Unauthenticated, Outcome::NotRun).because(cause)
-}
-
 /// A mechanism's own refusal.
 fn sasl_failure(cause: impl fmt::Display) -> RpcError {
     let detail = RemoteError::with_class("javax.security.sasl.SaslException", cause);
     RpcError::new(ErrorKind::Unauthenticated, Outcome::NotRun).with_detail(detail)
-}
-
-/// A fault after the handshake, when calls may have run.
-fn broken(cause: impl fmt::Display) -> RpcError {
-    RpcError::new(ErrorKind::Protocol, Outcome::Unknown).because(cause)
 }

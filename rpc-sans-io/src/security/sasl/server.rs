@@ -53,7 +53,7 @@ impl ServerSasl {
         Ok(Self { key: Some(ServerKey::load(principal)?), ..self })
     }
 
-    /// Sets the longest wrapped frame that a proven client may send. The default is [`MAX_WRAPPED_FRAME`].
+    /// Sets the longest wrapped frame that a proven client may send. The default is 128 MiB and 1 KiB.
     pub fn max_wrapped_frame(self, bytes: u32) -> Self {
         Self { wrapped_limit: bytes, ..self }
     }

@@ -7,10 +7,10 @@ mod session;
 
 use std::boxed::Box;
 use std::sync::Arc;
-use std::{fmt, format, io};
+use std::{fmt, io};
 
 use rpc_proto::wire::Dialect;
-use rpc_proto::{ErrorKind, Escaped, Outcome, RpcError};
+use rpc_proto::{Escaped, RpcError};
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::ServerName;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
@@ -18,6 +18,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection};
 
 use self::session::Session;
+use super::errors::{self, invalid};
 use super::{Acceptor, Connector, Layer, Level, Peer};
 
 /// A client's TLS settings.
@@ -178,10 +179,6 @@ fn server_name(name: &str) -> io::Result<ServerName<'static>> {
     }
 }
 
-fn invalid(cause: impl fmt::Display) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, format!("{cause}"))
-}
-
 fn refused(cause: impl fmt::Display) -> RpcError {
-    RpcError::new(ErrorKind::Unauthenticated, Outcome::NotRun).because(format_args!("TLS: {cause}"))
+    errors::refused(format_args!("TLS: {cause}"))
 }

@@ -6,7 +6,7 @@ use std::vec::Vec;
 use std::{fmt, format};
 
 use rpc_proto::wire::{Buffer, Failure, Framer, Hadoop, MAX_FRAME, Response};
-use rpc_proto::{ErrorKind, Outcome, Proof, RpcError};
+use rpc_proto::{ErrorKind, Proof, RpcError};
 use rustls::{AlertDescription as Alert, CertificateError, Connection, Error};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
@@ -14,7 +14,7 @@ use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
 
 use super::refused;
-use crate::security::{Identity, Layer, Progress};
+use crate::security::{Identity, Layer, Progress, errors};
 
 /// The most that a record holds. Sealing one at a time keeps it in the cache until it is copied out.
 const RECORD: usize = 16 << 10;
@@ -163,5 +163,5 @@ fn name_in(certificate: &[u8]) -> Option<String> {
 }
 
 fn broken(cause: impl fmt::Display) -> RpcError {
-    RpcError::new(ErrorKind::Protocol, Outcome::Unknown).because(format_args!("TLS: {cause}"))
+    errors::broken(format_args!("TLS: {cause}"))
 }

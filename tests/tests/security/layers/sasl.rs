@@ -1,5 +1,5 @@
 use rpc_sans_io::security::sasl::Protection::{self, Authentication, Integrity, Privacy};
-use rpc_sans_io::security::sasl::{ClientSasl, MAX_HANDSHAKE_FRAME, Secret, ServerSasl, Token};
+use rpc_sans_io::security::sasl::{ClientSasl, Secret, ServerSasl, Token};
 use rpc_sans_io::security::{Acceptor, Connector, Identity, Progress};
 use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{ErrorKind, Outcome, Proof, RemoteError};
@@ -115,7 +115,7 @@ fn the_native_wire_is_refused() {
 
 #[test]
 fn a_long_frame_is_refused_by_its_length_alone() {
-    let too_long = (MAX_HANDSHAKE_FRAME + 1).to_be_bytes();
+    let too_long = 65_537u32.to_be_bytes();
     let mut unproven = End::new(server(Privacy).accept());
     unproven.receive(b"hrpc\x09\0\xdf").receive(&too_long).assert_failed(
         ErrorKind::TooLarge,
