@@ -4,8 +4,8 @@ use std::io::ErrorKind::WouldBlock;
 use std::net::TcpListener;
 
 use rpc_smol::Server;
-use rpc_smol::security::sasl::ClientSasl;
 use rpc_smol::security::sasl::Protection::{Integrity, Privacy};
+use rpc_smol::security::sasl::{ClientSasl, Secret, ServerSasl};
 use rpc_smol::security::tls::ClientTls;
 
 use crate::environment::pem;
@@ -146,4 +146,16 @@ fn a_credential_that_names_nobody() {
     without_failover(Server::builder().authenticate(|_| Ok(String::new())), |servers| {
         assert_turned_away!(servers, Unauthenticated, "names nobody", bearer_token(BEARER));
     });
+}
+
+#[test]
+fn a_secret_store_that_panics_ends_only_that_connection() {
+    let store = |identifier: &[u8]| {
+        assert_eq!(identifier, b"alice");
+        Ok(Secret::new("alice", PASSWORD))
+    };
+    let server = Running::new(Server::builder().readers(1).secure(ServerSasl::new(Integrity).tokens(store)));
+    let holding = |user| token(user, PASSWORD, Integrity);
+    assert_turned_away!(server, Unauthenticated, "store panicked", hadoop().secure(holding("unknown")));
+    assert_admitted!(server, "alice by HadoopToken", hadoop().secure(holding("alice")));
 }

@@ -5,6 +5,7 @@ mod seal;
 
 use std::boxed::Box;
 use std::format;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::string::String;
 use std::sync::Arc;
 use std::vec::Vec;
@@ -19,7 +20,7 @@ use self::directives::{Directives, quoted};
 use self::seal::{Cipher, Seal};
 use super::mechanism::{Agreement, Initiated, Initiator, MAX_TOKEN, Method, Responder, Step};
 use super::message::{Offer, Side};
-use super::{DelegationIdentifier, Protection, SecretStore, Token, refused, sasl_failure};
+use super::{DelegationIdentifier, Protection, Secret, SecretStore, Token, refused, sasl_failure};
 use crate::security::Identity;
 
 pub(super) const METHOD: Method = ("TOKEN", "DIGEST-MD5");
@@ -106,6 +107,13 @@ impl Server {
             r#"realm="{REALM}",nonce="{nonce}",qop="{levels}",charset=utf-8,cipher="{ciphers}",algorithm=md5-sess"#
         )
     }
+
+    /// Anyone chooses the identifier, so a store that panics on it must end no other connection.
+    fn look_up(&self, identifier: &[u8]) -> Result<Secret, RpcError> {
+        catch_unwind(AssertUnwindSafe(|| self.secrets.look_up(identifier)))
+            .map_err(|_| refused("the server's secret store panicked"))?
+            .map_err(invalid_token)
+    }
 }
 
 impl Responder for Server {
@@ -125,7 +133,7 @@ impl Responder for Server {
         let (user, cnonce) = (response.require("username")?, response.require("cnonce")?);
         let identifier =
             BASE64.decode(user).map_err(|_| sasl_failure("the token's identifier is not base64"))?;
-        let secret = self.secrets.look_up(&identifier).map_err(invalid_token)?;
+        let secret = self.look_up(&identifier)?;
 
         let exchange = Exchange { user, realm: REALM, nonce: &self.nonce, cnonce, uri: URI, protection };
         let key = exchange.key(&secret.password);
