@@ -9,6 +9,7 @@ use rpc_smol::security::sasl::ServerSasl;
 use rpc_smol::{Context, ErrorKind, RemoteError, Server};
 use rpc_std::Client;
 
+use crate::environment::pem;
 use crate::fixture::*;
 
 #[test]
@@ -209,4 +210,25 @@ fn a_forwarded_call_does_not_get_the_forwarders_rights() {
     assert_eq!(call("bob").unwrap(), "bob (for whom alice acts) by BearerToken");
     assert!(call("eve").unwrap_err().to_string().contains("impersonate eve"));
     assert!(call("").unwrap_err().to_string().contains("impersonate anonymous"));
+}
+
+/// A server that trusts only the self-signed certificate in `file`.
+fn trusting(file: &str, builder: rpc_smol::ServerBuilder) -> Running {
+    Running::new(builder.secure(server_tls().require_client_certificate(pem(file)).unwrap()))
+}
+
+#[test]
+fn the_most_specific_common_name_is_the_user() {
+    let server = trusting("directory.pem", Server::builder());
+    assert_admitted!(server, "carol by Certificate", secure(client_tls_as("directory.pem")));
+}
+
+#[test]
+fn a_certificate_that_names_nobody_needs_another_credential() {
+    let (server, nameless) = (trusting("nameless.pem", with_bearer()), || client_tls_as("nameless.pem"));
+    for wire in WIRES {
+        assert_turned_away!(server, Unauthenticated, "names nobody", wire(wire).secure(nameless()));
+    }
+    assert_eq!(server.calls(), 0);
+    assert_admitted!(server, "alice by BearerToken", bearer_token(BEARER).secure(nameless()));
 }

@@ -106,7 +106,7 @@ impl ServerTls {
     }
 
     /// Takes only clients with a certificate from an authority in `roots`. The user is the certificate's
-    /// common name or, if it has none, its first DNS, URI or email name.
+    /// last common name or, if it has none, its first DNS, URI or email name.
     pub fn require_client_certificate(self, roots: impl AsRef<[u8]>) -> io::Result<Self> {
         Self::build(self.config.cert_resolver.clone(), Some(pem::roots(roots.as_ref())?))
     }

@@ -10,8 +10,9 @@ use rpc_proto::{ErrorKind, Proof, RpcError};
 use rustls::{AlertDescription as Alert, CertificateError, Connection, Error};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
+use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::ext::pkix::SubjectAltName;
-use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::ext::pkix::name::{DirectoryString, GeneralName};
 
 use super::refused;
 use crate::security::{Identity, Layer, Progress, errors};
@@ -61,7 +62,7 @@ impl Session {
             let was_handshaking = self.connection.is_handshaking();
             self.connection.process_new_packets().map_err(|error| self.explain(error, was_handshaking))?;
             if was_handshaking && !self.connection.is_handshaking() {
-                self.identity = self.client_identity()?;
+                self.identity = self.client_identity();
             }
             let mut reader = self.connection.reader();
             while let Ok(chunk @ [_, ..]) = reader.fill_buf() {
@@ -74,14 +75,14 @@ impl Session {
         Ok(())
     }
 
-    fn client_identity(&self) -> Result<Option<Identity>, RpcError> {
+    /// An empty name is left for the gate to refuse, since it can tell the client why.
+    fn client_identity(&self) -> Option<Identity> {
         let (Connection::Server(_), Some([own, ..])) =
             (&self.connection, self.connection.peer_certificates())
         else {
-            return Ok(None);
+            return None;
         };
-        let name = name_in(own).ok_or_else(|| refused("the client's certificate names nobody"))?;
-        Ok(Some(Identity { name, real_user: None, proof: Proof::Certificate }))
+        Some(Identity { name: name_in(own).unwrap_or_default(), real_user: None, proof: Proof::Certificate })
     }
 
     /// In TLS 1.3 a client sends calls before it learns that the server refused its certificate.
@@ -150,8 +151,9 @@ impl Layer for Session {
 fn name_in(certificate: &[u8]) -> Option<String> {
     let certificate = Certificate::from_der(certificate).ok()?;
     let certificate = certificate.tbs_certificate();
-    if let Some(name) = certificate.subject().common_name().ok()? {
-        return Some(name.value().into_owned());
+    // The last is the most specific: Active Directory puts `CN=Users` before each user's own.
+    if let Some(name) = certificate.subject().iter().filter(|part| part.oid == COMMON_NAME).last() {
+        return Some(DirectoryString::try_from(&name.value).ok()?.value().into_owned());
     }
     let (_, SubjectAltName(names)) = certificate.get_extension().ok()??;
     names.iter().find_map(|name| match name {
