@@ -216,8 +216,10 @@ impl<X> Pool<X> {
         }
         let (mut user, mut real_user) = (link.key.user.as_deref(), link.key.real_user.as_deref());
         // After SASL, Java takes any name in the context but the proven one for a proxy user's.
-        if link.pipe.identity().is_some() {
-            (user, real_user) = (real_user.and(user), None);
+        if let Some(identity) = link.pipe.identity() {
+            user = real_user.and(user);
+            // Without a real user, a proxy user of that same name would pass for the client itself.
+            real_user = user.filter(|user| *user == identity.name);
         } else if self.settings.wire == Dialect::Hadoop {
             // A NameNode runs a call with no name as its superuser, and hangs up on an empty name.
             let own = if real_user.is_some() { &mut real_user } else { &mut user };

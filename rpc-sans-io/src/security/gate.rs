@@ -148,8 +148,10 @@ impl Gate {
     ) -> Result<(Option<&'a str>, Option<&'a str>), RpcError> {
         let Identity { name, real_user, proof } = identity;
         // Only SASL's clients leave their own name out, so only there does another name ask to act for it.
-        let asks = hello.real_user.is_some() || matches!(proof, Proof::Kerberos | Proof::HadoopToken);
-        let Some(user) = hello.user.filter(|user| asks && user != name) else {
+        let by_sasl = matches!(proof, Proof::Kerberos | Proof::HadoopToken);
+        // Asking to act for oneself takes the rule too, or a gateway's caller could claim the gateway's name.
+        let Some(user) = hello.user.filter(|user| hello.real_user.is_some() || by_sasl && user != name)
+        else {
             return Ok((Some(name), real_user.as_deref()));
         };
         let allows = |rule: &ProxyRule| !user.is_empty() && rule(name, user, peer);

@@ -49,6 +49,7 @@ fn a_principal_acts_only_for_those_allowed() {
         let call = |user| VaultProxy::new(client.with_proxy_user(user)).whoami();
         assert_eq!(call("bob").unwrap(), "bob (for whom alice@EXAMPLE.COM acts) by Kerberos");
         assert_not_run(call("root"), ErrorKind::Denied, "impersonate root");
+        assert_not_run(call("alice@EXAMPLE.COM"), ErrorKind::Denied, "impersonate alice@");
     });
 }
 

@@ -209,6 +209,7 @@ fn a_forwarded_call_does_not_get_the_forwarders_rights() {
         |user| VaultProxy::new(Client::builder().user(user).connect(gateway.local_addr()).unwrap()).whoami();
     assert_eq!(call("bob").unwrap(), "bob (for whom alice acts) by BearerToken");
     assert!(call("eve").unwrap_err().to_string().contains("impersonate eve"));
+    assert!(call("alice").unwrap_err().to_string().contains("impersonate alice"));
     assert!(call("").unwrap_err().to_string().contains("impersonate anonymous"));
 }
 
