@@ -182,6 +182,8 @@ impl<X> Pool<X> {
             return Ok(());
         };
         let (settings, reached) = (&self.settings, core::mem::take(&mut link.addresses).pop_front());
+        Level::check_distinct(settings.connectors.iter().map(|connector| connector.level()))
+            .map_err(|cause| RpcError::new(ErrorKind::Unsupported, Outcome::NotRun).because(cause))?;
         let is_encrypted = settings.connectors.iter().any(|connector| connector.level() == Level::Tls);
         if settings.bearer_token.is_some()
             && !is_encrypted

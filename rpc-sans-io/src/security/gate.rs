@@ -75,6 +75,11 @@ impl Gate {
         self.proxy_rule = Some(Box::new(rule));
     }
 
+    /// Gives what is wrong with the settings, if anything is. Call it before serving.
+    pub fn check(&self) -> Result<(), &'static str> {
+        Level::check_distinct(self.acceptors.iter().map(|acceptor| acceptor.level()))
+    }
+
     /// Whether every client must prove who it is.
     pub fn authenticates(&self) -> bool {
         self.authenticator.is_some() || self.acceptors.iter().any(|acceptor| acceptor.authenticates())

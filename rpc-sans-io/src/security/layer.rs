@@ -72,6 +72,16 @@ pub enum Level {
     Sasl,
 }
 
+impl Level {
+    /// Refuses two layers at one level of the sorted `levels`. The first would hide the second's demands.
+    pub(crate) fn check_distinct(levels: impl Iterator<Item = Self>) -> Result<(), &'static str> {
+        if levels.is_sorted_by(|outer, inner| outer < inner) {
+            return Ok(());
+        }
+        Err("`secure` takes TLS once and SASL once: put all the settings of each in one value")
+    }
+}
+
 /// A client's settings for one kind of [`Layer`].
 pub trait Connector: Send + Sync + 'static {
     /// Where its layers sit.

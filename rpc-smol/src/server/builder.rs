@@ -187,6 +187,7 @@ impl ServerBuilder {
             .services
             .finish(self.reflection)
             .map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
+        self.gate.check().map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
         let may_be_remote = self.is_open_to_all || self.gate.authenticates();
         let bound = Bound::bind(&address.to_string(), self.backlog, may_be_remote)?;
         let handlers = if services.has_blocking() { self.handlers } else { 0 };

@@ -9,7 +9,7 @@ use rpc_sans_io::Instant;
 use rpc_sans_io::pool::{Action, Options, Pool, Request, Settings};
 use rpc_sans_io::wire::Dialect;
 use rpc_smol::builtin::{HealthProxy, MetaInfoProxy, VersionedProxy, VersionsRequest};
-use rpc_smol::security::sasl::Protection::Integrity;
+use rpc_smol::security::sasl::Protection::{Integrity, Privacy};
 use rpc_smol::{ErrorKind, Limits, Server};
 use rpc_std::Client;
 
@@ -41,6 +41,19 @@ fn binding_every_address_without_authentication_names_the_call_that_allows_it() 
         let error = builder.bind("0.0.0.0:0").err().unwrap();
         assert!(error.to_string().contains("allow_unauthenticated_remote"), "{error}");
     }
+}
+
+#[test]
+fn a_second_layer_of_one_kind_is_refused() {
+    let cause = "TLS once and SASL once";
+    for builder in [
+        Server::builder().secure(tokens(Integrity)).secure(server_tls()).secure(tokens(Privacy)),
+        Server::builder().secure(server_tls()).secure(mutual_tls()),
+    ] {
+        assert!(builder.bind("127.0.0.1:0").err().unwrap().to_string().contains(cause));
+    }
+    let server = Running::new(Server::builder().secure(server_tls()));
+    assert_turned_away!(server, Unsupported, cause, secure(client_tls()).secure(client_tls()));
 }
 
 /// The pool is told that it has connected; there is no socket.
