@@ -23,8 +23,12 @@ impl TokenFile {
     /// Reads the files that `HADOOP_TOKEN_FILE_LOCATION` names, with commas between them.
     pub fn from_environment() -> io::Result<Self> {
         let paths = env::var(LOCATION).map_err(|error| invalid(format_args!("{LOCATION}: {error}")))?;
+        let paths: Vec<_> = paths.split(',').map(str::trim).filter(|path| !path.is_empty()).collect();
+        if paths.is_empty() {
+            return Err(invalid(format_args!("{LOCATION} names no file")));
+        }
         let mut tokens = Vec::new();
-        for path in paths.split(',').map(str::trim).filter(|path| !path.is_empty()) {
+        for path in paths {
             tokens.extend(Self::read(path).map_err(|error| within(LOCATION, &error))?.tokens);
         }
         Ok(Self { tokens })

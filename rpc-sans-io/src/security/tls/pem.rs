@@ -49,7 +49,8 @@ fn all<T: PemObject>(text: &str) -> io::Result<Vec<T>> {
 
 /// The blocks alone, as a strict parser wants them, whatever an editor or `cat` did to the lines.
 fn tidy(file: &[u8]) -> io::Result<String> {
-    let text = String::from_utf8_lossy(file);
+    // UTF-16 puts a zero beside each character, and JSON and `.env` files spell their line ends out.
+    let text = String::from_utf8_lossy(file).replace('\0', "").replace("\\r", "").replace("\\n", "");
     let blocks = text.split("-----BEGIN ").skip(1).map(|block| {
         let (label, rest) = block.split_once("-----")?;
         let (body, end) = rest.split_once("-----END ")?;

@@ -78,7 +78,7 @@ fn the_systems_roots_are_those_that_the_environment_names() {
 
 #[test]
 fn pem_loads_as_people_save_it() {
-    let forms: [fn(&str) -> String; 8] = [
+    let forms: [fn(&str) -> String; 9] = [
         |pem| pem.replace('\n', "\r\n"),
         |pem| pem.replace('\n', "\r"),
         |pem| pem.replace("-----BEGIN", "\u{feff}-----BEGIN"),
@@ -86,10 +86,20 @@ fn pem_loads_as_people_save_it() {
         |pem| pem.replace("-----BEGIN", "Bag Attributes\nsubject=CN = café\n-----BEGIN") + "the end",
         |pem| pem.replace("-----\n-----", "----------").trim_end().into(),
         |pem| pem.replace('\n', " "),
+        |pem| format!("{:?}", pem.replace('\n', "\r\n")),
         |pem| pem.replace('\n', "\n\n"),
     ];
     for form in forms {
         let (roots, both) = (form(&(pem("other-root.pem") + &pem("root.pem"))), form(&pem("server.pem")));
+        Pair::open(&ClientTls::with_roots(roots).unwrap(), &ServerTls::new(&both, &both).unwrap());
+    }
+}
+
+#[test]
+fn pem_loads_from_utf_16() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let wide = |name| format!("\u{feff}{}", pem(name)).encode_utf16().flat_map(order).collect::<Vec<_>>();
+        let (roots, both) = (wide("root.pem"), wide("server.pem"));
         Pair::open(&ClientTls::with_roots(roots).unwrap(), &ServerTls::new(&both, &both).unwrap());
     }
 }

@@ -85,6 +85,16 @@ fn a_missing_file_is_named_with_the_variable() {
 }
 
 #[test]
+fn an_empty_variable_is_named() {
+    with_variable(LOCATION, " ", || {
+        assert_eq!(
+            TokenFile::from_environment().unwrap_err().to_string(),
+            format!("{LOCATION} names no file")
+        );
+    });
+}
+
+#[test]
 fn damaged_files_are_explained() {
     let error = |bytes: &[u8]| TokenFile::parse(bytes).unwrap_err().to_string();
     assert!(error(b"HAAFYWxpY2U").contains("not a Hadoop token file"));
