@@ -138,8 +138,10 @@ mod kerberos {
                 server.assert_serves(&ticket(Authentication), "alice@EXAMPLE.COM");
                 let client =
                     rpc_std::Client::builder().hadoop().secure(ticket(level)).connect(&server.0.address);
-                let for_bob = EchoProtocolProxy::new(client.unwrap().with_proxy_user("bob"));
-                assert_eq!(for_bob.whoami(()).unwrap().message, "bob");
+                for user in ["bob", "alice@EXAMPLE.COM"] {
+                    let proxy = EchoProtocolProxy::new(client.as_ref().unwrap().with_proxy_user(user));
+                    assert_eq!(proxy.whoami(()).unwrap().message, user);
+                }
                 if level < Privacy {
                     server
                         .assert_refuses(Some(ticket(Privacy)), &format!("hadoop.rpc.protection is {level}"));

@@ -150,6 +150,13 @@ fn the_hook_covers_streams_and_one_way_calls() {
 }
 
 #[test]
+fn the_hook_covers_the_fallback_which_has_no_names_on_the_native_wire() {
+    let builder = with_bearer().authorize(|call| !call.protocol.is_empty()).fallback(|_| async {});
+    let server = builder.bind("127.0.0.1:0").unwrap();
+    assert_turned_away!(server.local_addr(), Denied, "alice may not call", bearer_token(BEARER));
+}
+
+#[test]
 fn proxy_users_are_refused_unless_allowed() {
     let strict = Running::new(Server::builder().secure(mutual_tls()));
     let lenient =
