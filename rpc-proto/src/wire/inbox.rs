@@ -1,9 +1,11 @@
 //! Received bytes that wait to become frames.
 
+use core::fmt;
+
 use super::Buffer;
 
 /// Bytes from a peer, in fixed or growable storage. It keeps track of what the machines have consumed.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Inbox<B> {
     buffer: B,
     progress: Progress,
@@ -14,6 +16,13 @@ struct Progress {
     consumed: usize,
     /// How many unread bytes the next frame is known to need.
     wanted: usize,
+}
+
+/// Leaves the bytes out, since a hello may hold a bearer token.
+impl<B> fmt::Debug for Inbox<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inbox").field("progress", &self.progress).finish_non_exhaustive()
+    }
 }
 
 impl<B: Buffer> Inbox<B> {
@@ -92,11 +101,16 @@ impl Inbox<alloc::vec::Vec<u8>> {
 }
 
 /// The unread bytes of an [`Inbox`]. What is taken from it stays borrowed from the inbox.
-#[derive(Debug)]
 pub struct Input<'a> {
     pub(super) rest: &'a mut [u8],
     pub(super) capacity: usize,
     progress: &'a mut Progress,
+}
+
+impl fmt::Debug for Input<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").field("unread", &self.rest.len()).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Input<'a> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rpc_sans_io::Instant;
 use rpc_sans_io::pool::{Action, Options, Pool, Request, Settings};
-use rpc_sans_io::wire::Dialect;
+use rpc_sans_io::wire::{Dialect, Inbox};
 use rpc_smol::builtin::{HealthProxy, MetaInfoProxy, VersionedProxy, VersionsRequest};
 use rpc_smol::security::sasl::Protection::{Integrity, Privacy};
 use rpc_smol::{ErrorKind, Limits, Server};
@@ -114,6 +114,13 @@ fn the_log_names_each_refusal_and_no_secret() {
             assert!(!log.contains(secret), "{log}");
         }
     });
+}
+
+#[test]
+fn debug_of_received_bytes_shows_no_bearer_token() {
+    let mut inbox = Inbox::new(Vec::from(BEARER));
+    let text = format!("{inbox:?}") + &format!("{:?}", inbox.input());
+    assert!(!text.contains("111, 112, 101"), "{text}");
 }
 
 /// Sends `opening`, and waits for the server to close the connection.
