@@ -16,6 +16,9 @@ struct Hadoop;
 #[doc = include_str!("../../docs/server.md")]
 struct Server;
 
+#[doc = include_str!("../../docs/services.md")]
+struct Services;
+
 #[doc = include_str!("../../docs/wire.md")]
 struct Wire;
 
