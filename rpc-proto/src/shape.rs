@@ -17,7 +17,8 @@ use postcard_schema::schema::{DataModelType as Ty, DataModelVariant as Variant, 
 #[diagnostic::on_unimplemented(
     message = "the native wire cannot carry `{Self}`",
     label = "this type has no shape",
-    note = "put `#[message]` on your own structs and enums, and use `u32` or `u64` for `usize`"
+    note = "put `#[message]` on your own structs and enums, and use `u32` or `u64` for `usize`",
+    note = "for another crate's error, such as `io::Error`, return `RemoteError` or an enum of your own"
 )]
 pub trait Message {
     /// The schema.

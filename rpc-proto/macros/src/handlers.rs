@@ -50,8 +50,14 @@ impl Flavor<'_> {
             ),
         };
         let described = self.described();
+        let blocking = &item.ident;
+        let pairs = format!(
+            "`{blocking}Service` wraps a handler that implements `{blocking}`, \
+             and `Async{blocking}Service` one that implements `Async{blocking}`"
+        );
         quote! {
             #(#attrs)*
+            #[diagnostic::on_unimplemented(note = #pairs)]
             #[allow(dead_code, clippy::too_many_arguments, clippy::result_large_err)]
             #visibility trait #name #supertraits { #(#declarations)* }
 

@@ -19,8 +19,8 @@ macro_rules! attributes {
         }
 
         /// Lets a struct or an enum travel on the native wire, by deriving serde's two traits and
-        /// postcard-schema's `Schema`. It refuses the serde options that would make the bytes differ
-        /// from the schema.
+        /// postcard-schema's `Schema`, so do not derive those as well. It refuses the serde options that
+        /// would make the bytes differ from the schema. `docs/services.md` is the guide.
         #[proc_macro_attribute]
         pub fn $message(options: TokenStream, item: TokenStream) -> TokenStream {
             message::expand(syn::parse_quote!($root), options.into(), item.into()).into()

@@ -76,7 +76,8 @@ impl ServerBuilder {
         self
     }
 
-    /// Adds a service whose handlers run on the readers, and must not block.
+    /// Adds a service whose handlers run on the readers, and must not block. The readers are outside any
+    /// tokio runtime: spawn work that needs one through its `Handle`.
     pub fn async_service(mut self, service: impl AsyncService + Send + Sync + 'static) -> Self {
         self.services.add_async(service);
         self
