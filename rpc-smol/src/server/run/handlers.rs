@@ -19,15 +19,17 @@ use crate::server::Shared;
 use crate::server::io::Connection;
 use crate::server::stats::Gauge;
 
-/// A method is quick if its calls have lately taken fewer microseconds than this.
-const QUICK: u32 = 20;
+/// A call that takes longer than this is slow.
+const QUICK: Duration = Duration::from_micros(20);
+/// What a slow call adds to its method's slowness, from which each quick one takes 1. A method is quick up to
+/// this much, since any call may lose its core once.
+const SLOW_CALL: u32 = 8;
 /// How long replies gather while a handler goes from one quick call to the next.
 const GATHERING: Duration = Duration::from_micros(200);
 const TICK: Duration = Duration::from_millis(1);
 
 pub(in crate::server) struct Handlers {
     state: Mutex<State>,
-    has_work: Condvar,
     needs_watching: Condvar,
     /// The queue's length, for readers to go by without the lock.
     len: Gauge,
@@ -41,8 +43,8 @@ struct State {
     brisk: usize,
     /// Counts the times that all of those have turned out to be slow, and were counted off.
     write_offs: u64,
-    /// How many sleep, not counting those that have been woken.
-    idle: usize,
+    /// Those that sleep and have not been woken. The last to sleep is woken first, as its caches are warm.
+    idle: Vec<Arc<Condvar>>,
     /// How many have been woken and have not run yet.
     woken: usize,
     /// The connections with replies that nobody has written, and since when.
@@ -76,7 +78,7 @@ impl Handlers {
             queue: FairQueue::new(capacity),
             brisk: 0,
             write_offs: 0,
-            idle: 0,
+            idle: Vec::new(),
             woken: 0,
             unflushed: Vec::new(),
             unflushed_since: Instant::ZERO,
@@ -85,11 +87,9 @@ impl Handlers {
             is_watched: false,
             closes_at: None,
         };
-        let (has_work, needs_watching) = Default::default();
         Self {
             state: Mutex::new(state),
-            has_work,
-            needs_watching,
+            needs_watching: Condvar::new(),
             len: Gauge::new("trunkline_queue_length"),
             capacity,
             refuses,
@@ -147,8 +147,9 @@ impl Handlers {
 
     /// Lets the threads end once the queue is empty, or at `deadline`.
     pub(in crate::server) fn close(&self, deadline: Instant) {
-        self.state.lock().closes_at = Some(deadline);
-        self.has_work.notify_all();
+        let mut state = self.state.lock();
+        state.closes_at = Some(deadline);
+        (0..state.idle.len()).for_each(|_| state.wake_one());
         self.needs_watching.notify_all();
     }
 
@@ -165,6 +166,7 @@ impl Handlers {
     /// A handler's thread.
     pub(in crate::server) fn work(&self, shared: &Shared, runners: &Runners) {
         let (mut state, mut flushing) = (self.state.lock(), Vec::new());
+        let has_work = Arc::new(Condvar::new());
         while state.closes_at.is_none_or(|deadline| recent() < deadline) {
             state.visits += 1;
             let Some((job, lane, resumes)) = state.queue.pop() else {
@@ -175,15 +177,15 @@ impl Handlers {
                 } else if state.closes_at.is_some() {
                     return;
                 } else {
-                    state.idle += 1;
-                    self.has_work.wait(&mut state);
-                    state.woken = state.woken.saturating_sub(1);
+                    state.idle.push(has_work.clone());
+                    has_work.wait(&mut state);
+                    state.woken -= 1;
                     now();
                 }
                 continue;
             };
             self.len.set(state.queue.len());
-            let is_quick = job.endpoint(&shared.services).cost.load(Relaxed) < QUICK;
+            let is_quick = job.endpoint(&shared.services).slowness.load(Relaxed) <= SLOW_CALL;
             if !is_quick || recent() - state.unflushed_since > GATHERING {
                 std::mem::swap(&mut state.unflushed, &mut flushing);
             }
@@ -221,9 +223,9 @@ impl Handlers {
                 (state.brisk, state.write_offs) = (0, state.write_offs + 1);
             }
             if state.drains == drains && !state.queue.is_empty() {
-                self.wake_one(&mut state);
+                state.wake_one();
             }
-            let can_help = !state.unflushed.is_empty() || !state.queue.is_empty() && state.idle > 0;
+            let can_help = !state.unflushed.is_empty() || !state.queue.is_empty() && !state.idle.is_empty();
             state.is_watched = can_help || state.visits != visits;
             if now() - state.unflushed_since > TICK / 2 {
                 std::mem::swap(&mut state.unflushed, &mut flushing);
@@ -255,20 +257,22 @@ impl Handlers {
     /// Sees that somebody will soon take the calls that wait, and write the replies that do.
     #[inline]
     fn cover(&self, state: &mut State) {
-        let has_calls = !state.queue.is_empty() && state.woken == 0 && state.idle > 0;
+        let has_calls = !state.queue.is_empty() && state.woken == 0 && !state.idle.is_empty();
         if has_calls && state.brisk == 0 {
-            self.wake_one(state);
+            state.wake_one();
         }
         let counts_on_handler = state.brisk > 0 && (has_calls || !state.unflushed.is_empty());
         if counts_on_handler && !std::mem::replace(&mut state.is_watched, true) {
             self.needs_watching.notify_one();
         }
     }
+}
 
-    fn wake_one(&self, state: &mut State) {
-        if state.idle > 0 {
-            (state.idle, state.woken) = (state.idle - 1, state.woken + 1);
-            self.has_work.notify_one();
+impl State {
+    fn wake_one(&mut self) {
+        if let Some(has_work) = self.idle.pop() {
+            self.woken += 1;
+            has_work.notify_one();
         }
     }
 }
@@ -301,11 +305,11 @@ fn run(
     // Answering has just read the clock, unless the handler has handed its reply on.
     let spent = if job.facts.extras.is_none() { recent() } else { now() } - started;
     drop(job);
-    // One slow call makes a method slow for the next dozen or so.
-    let (cost, micros) = (endpoint.cost.load(Relaxed), spent.as_micros().min(1_000) as u32);
-    let new = micros.max(cost.min(1_000) * 3 / 4);
-    if new != cost {
-        endpoint.cost.store(new, Relaxed);
+    let old = endpoint.slowness.load(Relaxed);
+    let new =
+        if spent > QUICK { old.saturating_add(SLOW_CALL) } else { old.saturating_sub(1) }.min(3 * SLOW_CALL);
+    if new != old {
+        endpoint.slowness.store(new, Relaxed);
     }
     (Some(connection), spent)
 }

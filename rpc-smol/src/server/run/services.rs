@@ -37,8 +37,8 @@ pub(in crate::server) struct Endpoint {
     pub(in crate::server) kind: MethodKind,
     pub(in crate::server) place: Place,
     pub(in crate::server) counters: MethodCounters,
-    /// How many microseconds its calls have held a handler lately.
-    pub(super) cost: AtomicU32,
+    /// How much its calls have lately held a handler up.
+    pub(super) slowness: AtomicU32,
 }
 
 /// Where a method runs.
@@ -144,7 +144,7 @@ impl Services {
         place: Place,
     ) {
         let (index, kind) = (self.endpoints.len() as u32, info.map_or(MethodKind::Unary, |info| info.kind));
-        let (counters, cost) = (MethodCounters::new(info), AtomicU32::new(u32::MAX));
-        self.endpoints.push(Endpoint { index, service, method, kind, place, counters, cost });
+        let (counters, slowness) = (MethodCounters::new(info), AtomicU32::new(u32::MAX));
+        self.endpoints.push(Endpoint { index, service, method, kind, place, counters, slowness });
     }
 }
