@@ -29,8 +29,8 @@ use crate::engine::Engine;
 pub type Client = ClientOf<modes::Blocking>;
 /// A client whose calls are sent at once, and return a [`Pending`] to collect later.
 pub type Pipelined = ClientOf<modes::Sending>;
-/// Like [`Pipelined`], but its calls gather until the client is [flushed](ClientOf::flush) or a wait has
-/// to block, so that one write carries them all.
+/// Like [`Pipelined`], but its calls gather so that one write carries many: until there are enough, the
+/// client is [flushed](ClientOf::flush), or a wait has to block.
 pub type Batch = ClientOf<modes::Gathering>;
 
 /// What every kind of client can do. Name it by [`Client`], [`Pipelined`], [`Batch`] or `rpc-smol`'s
