@@ -71,6 +71,12 @@ impl<W: Wire> Producer<W> {
         })
     }
 
+    /// How many items it has written.
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
     /// Whether the stream ended with an error.
     pub fn has_failed(&self) -> bool {
         self.ended

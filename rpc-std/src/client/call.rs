@@ -171,7 +171,7 @@ impl Call {
             (_, Some(answer)) => answer,
             (Stage::Refused(error), _) => Err(*error).into(),
             (Stage::Started(ticket), _) => {
-                Err(RpcError::new(ErrorKind::Cancelled, self.engine.cancel(ticket))).into()
+                Err(RpcError::new(ErrorKind::Cancelled, self.engine.cancel(ticket, self.has_waited))).into()
             }
             _ => Err(RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)).into(),
         };

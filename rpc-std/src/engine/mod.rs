@@ -146,10 +146,7 @@ impl Engine {
         flushes: bool,
     ) -> Poll<T> {
         let mut state = self.state.lock();
-        if has_waited && state.pool.is_ready(ticket) {
-            state.woken = state.woken.saturating_sub(1);
-            state.patience.1 = state.patience.1.min(state.woken);
-        }
+        state.count_off(ticket, has_waited);
         let taken = take(&mut state.pool);
         if let Some(slot) = state.pool.waker_of(ticket).filter(|_| taken.is_pending()) {
             *slot = Some(slot.take().filter(|old| old.will_wake(waker)).unwrap_or_else(|| waker.clone()));
@@ -159,8 +156,9 @@ impl Engine {
         taken
     }
 
-    pub(crate) fn cancel(&self, ticket: Ticket) -> Outcome {
+    pub(crate) fn cancel(&self, ticket: Ticket, has_waited: bool) -> Outcome {
         let mut state = self.state.lock();
+        state.count_off(ticket, has_waited);
         let outcome = state.pool.cancel(ticket);
         state.owes_flush = true;
         self.leave(state);
@@ -271,6 +269,15 @@ impl Engine {
 }
 
 impl State {
+    /// Notes that a call's task has run, if it was woken.
+    #[inline]
+    fn count_off(&mut self, ticket: Ticket, has_waited: bool) {
+        if has_waited && self.pool.is_ready(ticket) {
+            self.woken = self.woken.saturating_sub(1);
+            self.patience.1 = self.patience.1.min(self.woken);
+        }
+    }
+
     #[inline]
     fn next_duty(&self) -> Instant {
         if self.unread.is_empty() {

@@ -26,6 +26,8 @@ const QUICK: Duration = Duration::from_micros(20);
 const SLOW_CALL: u32 = 8;
 /// How long replies gather while a handler goes from one quick call to the next.
 const GATHERING: Duration = Duration::from_micros(200);
+/// Writing to this many connections takes as long as a slow call.
+const MANY_WRITES: usize = 4;
 const TICK: Duration = Duration::from_millis(1);
 
 pub(in crate::server) struct Handlers {
@@ -173,7 +175,7 @@ impl Handlers {
                 state.drains += 1;
                 if !state.unflushed.is_empty() {
                     std::mem::swap(&mut state.unflushed, &mut flushing);
-                    self.briskly(&mut state, true, || flush(&mut flushing));
+                    self.briskly(&mut state, flushing.len() < MANY_WRITES, || flush(&mut flushing));
                 } else if state.closes_at.is_some() {
                     return;
                 } else {
@@ -189,10 +191,11 @@ impl Handlers {
             if !is_quick || recent() - state.unflushed_since > GATHERING {
                 std::mem::swap(&mut state.unflushed, &mut flushing);
             }
-            let (answered, spent) = self.briskly(&mut state, is_quick, || {
-                flush(&mut flushing);
-                run(shared, runners, job, resumes)
-            });
+            let (answered, spent) =
+                self.briskly(&mut state, is_quick && flushing.len() < MANY_WRITES, || {
+                    flush(&mut flushing);
+                    run(shared, runners, job, resumes)
+                });
             state.queue.charge(lane, spent, recent());
             if state.unflushed.is_empty() {
                 state.unflushed_since = recent();

@@ -76,14 +76,16 @@ fn pump(
             return Poll::Pending;
         }
         while !is_dry && producer.has_credit() && frames.len() < if blocks { 1 } else { GATHERED } {
-            let whole = frames.len();
+            let (whole, count) = (frames.len(), producer.count());
             match catch_unwind(AssertUnwindSafe(|| packer.poll(producer, source, cx, frames))) {
                 Ok(Poll::Ready(true)) => {}
                 Ok(Poll::Ready(false)) => return Poll::Ready(None),
                 Ok(Poll::Pending) => is_dry = true,
                 Err(_) => {
                     // The items that have gathered go ahead of the error.
-                    frames.truncate(whole);
+                    if producer.count() == count {
+                        frames.truncate(whole);
+                    }
                     connection.produce(producer.id(), frames, cx.waker());
                     return Poll::Ready(Some(ErrorKind::Panicked));
                 }

@@ -71,7 +71,7 @@ impl System {
 
 pub const SYSTEMS: &[System] = &[
     System::new("raw", Side::Yardstick, Program::Rust("bench-raw")),
-    System::peer("tarpc", "bench-tarpc", &["current-thread", "multi-thread"]),
+    System::peer("tarpc", "bench-tarpc", &["current-thread", "multi-thread", "mixed"]),
     System::peer("volo", "bench-volo", VOLO),
     System::peer("tonic", "bench-tonic", TONIC).with_tls_and_streams(),
     System::new("hadoop", Side::JavaPeer, Program::Hadoop),
@@ -86,6 +86,7 @@ const VOLO: &[&str] = &[
     "current-thread+ping-pong",
     "multi-thread+multiplex",
     "multi-thread+ping-pong",
+    "mixed+ping-pong",
 ];
 
 const TONIC: &[&str] =

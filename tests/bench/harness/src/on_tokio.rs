@@ -28,16 +28,17 @@ pub trait Peer: Clone + Send + 'static {
     }
 }
 
-/// Runs one end of a peer, on the multi-thread runtime if the variant names `multi-thread`.
+/// Runs one end of a peer, on the multi-thread runtime if the variant names `multi-thread`. With
+/// `mixed`, only the server does.
 pub fn main<P: Peer>() -> ExitCode {
     crate::main(
-        |setup| runtime(setup)?.block_on(serve::<P>(setup)),
-        |setup, address, lanes| runtime(setup)?.block_on(call::<P>(setup, address, lanes)),
+        |setup| runtime(setup, setup.variant.contains("mixed"))?.block_on(serve::<P>(setup)),
+        |setup, address, lanes| runtime(setup, false)?.block_on(call::<P>(setup, address, lanes)),
     )
 }
 
-fn runtime(setup: &Setup) -> Result<Runtime> {
-    let mut builder = if setup.variant.contains("multi-thread") {
+fn runtime(setup: &Setup, is_threaded: bool) -> Result<Runtime> {
+    let mut builder = if is_threaded || setup.variant.contains("multi-thread") {
         Builder::new_multi_thread()
     } else {
         Builder::new_current_thread()
