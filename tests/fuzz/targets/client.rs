@@ -114,7 +114,9 @@ fn note(waiting: &mut BTreeMap<usize, (u64, Instant)>, wire: Dialect, event: Eve
             assert!(waiting.remove(&waiter).is_some(), "a call ended twice");
             let _ = calc_methods::Echo::decode_reply(wire, ended, body).map_err(|error| error.to_string());
         }
-        Event::Opened(waiter) | Event::Item { waiter, .. } | Event::Pack { waiter, .. } => assert!(waiting.contains_key(&waiter)),
+        Event::Opened(waiter) | Event::Item { waiter, .. } | Event::Pack { waiter, .. } => {
+            assert!(waiting.contains_key(&waiter))
+        }
         _ => {}
     }
 }
