@@ -69,20 +69,44 @@ mod owned {
 
         /// Sets Hadoop's caller context.
         pub fn set_caller_context(&mut self, context: &str) {
+            self.remove(|number, _| number == CALLER_CONTEXT);
             self.0.writer().message_field(CALLER_CONTEXT, |out| out.bytes_field(1, context));
         }
 
         /// Sets the state id.
         pub fn set_state_id(&mut self, state_id: i64) {
+            self.remove(|number, _| number == STATE_ID);
             self.0.writer().number_field(STATE_ID, state_id as u64);
         }
 
-        /// Adds an entry. A Java server ignores it.
+        /// Sets the entry called `key`. A Java server ignores it.
         pub fn insert(&mut self, key: &str, value: &[u8]) {
+            self.remove(|number, field| {
+                matches!((number, field), (ENTRY, Value::Bytes(entry)) if Fields::new(entry).text(1) == Some(key))
+            });
             self.0.writer().message_field(ENTRY, |out| {
                 out.bytes_field(1, key);
                 out.bytes_field(2, value);
             });
+        }
+
+        fn remove(&mut self, is_unwanted: impl Fn(u32, Value<'_>) -> bool) {
+            *self = Self::without(self.view(), is_unwanted);
+        }
+
+        /// A copy of `metadata` that lacks the unwanted fields.
+        #[inline]
+        fn without(metadata: Metadata<'_>, is_unwanted: impl Fn(u32, Value<'_>) -> bool) -> Self {
+            let mut kept = Vec::new();
+            let mut fields = Fields::new(metadata.0);
+            let mut rest = metadata.0;
+            while let Some(Some((number, value))) = fields.next() {
+                if !is_unwanted(number, value) {
+                    kept.extend_from_slice(&rest[..rest.len() - fields.rest().len()]);
+                }
+                rest = fields.rest();
+            }
+            Self(kept)
         }
     }
 
@@ -90,16 +114,7 @@ mod owned {
     impl From<Metadata<'_>> for MetadataBuf {
         #[inline]
         fn from(metadata: Metadata<'_>) -> Self {
-            let mut kept = Vec::new();
-            let mut fields = Fields::new(metadata.0);
-            let mut rest = metadata.0;
-            while let Some(Some((number, _))) = fields.next() {
-                if !matches!(number, 0..=RETRY | CREDIT | INCARNATION | FLOOR) {
-                    kept.extend_from_slice(&rest[..rest.len() - fields.rest().len()]);
-                }
-                rest = fields.rest();
-            }
-            Self(kept)
+            Self::without(metadata, |number, _| matches!(number, 0..=RETRY | CREDIT | INCARNATION | FLOOR))
         }
     }
 
