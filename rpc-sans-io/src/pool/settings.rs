@@ -97,7 +97,8 @@ pub struct Options {
     pub lane: u32,
     /// On Hadoop's wire, the protocol that the connection must have been opened for.
     pub protocol: Option<Arc<str>>,
-    /// The caller context, state id and entries.
+    /// The caller context, state id and entries. If there is a state id, the pool raises it to the highest
+    /// that the servers have answered with.
     pub metadata: MetadataBuf,
     /// Ids to use in place of the pool's own. Their owner retries the call, so the pool sends it again only
     /// to get past a standby server.

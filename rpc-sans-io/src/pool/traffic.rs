@@ -173,7 +173,9 @@ impl<X> Pool<X> {
     fn handle_answer(&mut self, ticket: Ticket, answer: Answer) {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
         let servers = &call.request.options.servers;
-        if let Some(state_id) = answer.state_id {
+        // A server that refused the call has shown the caller nothing of its state.
+        let was_refused = answer.ended.as_ref().is_err_and(|error| error.outcome() == Outcome::NotRun);
+        if let Some(state_id) = answer.state_id.filter(|_| !was_refused) {
             let highest = self.state_ids.entry(servers.list[0].clone()).or_insert(state_id);
             *highest = state_id.max(*highest);
         }
@@ -285,7 +287,11 @@ impl Call {
         let mut header = CallHeader::new(self.id, request.target(wire)?);
         let mut extended;
         header.metadata = options.metadata.view();
-        if let Some(seen) = seen_state.filter(|&seen| Some(seen) > header.metadata.state_id()) {
+        // Only a call that was given a state id carries one. An observer NameNode takes any state id as
+        // consent to an answer that old, and refuses a read that has none.
+        if let Some(seen) = seen_state
+            && header.metadata.state_id().is_some_and(|given| given < seen)
+        {
             extended = options.metadata.clone();
             extended.set_state_id(seen);
             header.metadata = extended.view();

@@ -2,7 +2,9 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use rpc_smol::{CallIds, Context, RemoteError, Server, service};
+use rpc_smol::{
+    Answer, CallIds, Context, ErrorKind, Outcome, RawCall, RemoteError, RpcError, Server, service,
+};
 use rpc_std::Client;
 
 use crate::support::{alice, bind};
@@ -130,11 +132,32 @@ fn a_retry_keeps_its_ids_and_counts_up() {
 }
 
 #[test]
-fn the_highest_state_id_is_carried_forward() {
+fn a_state_id_is_sent_only_by_a_handle_that_was_given_one() {
     let watched = Watched::start();
     for client in watched.on_both_wires() {
+        assert_eq!([Some(7), None].map(|reply| watched.look(&client, reply).state_id), [None, None]);
+        assert_eq!(watched.look(&client.with_state_id(0), None).state_id, Some(7));
+        assert_eq!(watched.look(&client, None).state_id, None);
+    }
+}
+
+#[test]
+fn a_refusal_teaches_no_state_id() {
+    let standby = bind(Server::builder().fallback(|call: RawCall| async move {
+        let refusal = Err(RpcError::new(ErrorKind::Standby, Outcome::NotRun));
+        call.reply(&Answer { state_id: Some(7), ..refusal.into() })
+    }));
+    let active = Watched::start();
+    let client = alice(format!("{},{}", standby.local_addr(), active.server.local_addr())).with_state_id(1);
+    assert_eq!(active.look(&client, None).state_id, Some(1));
+}
+
+#[test]
+fn the_highest_state_id_is_carried_forward() {
+    let watched = Watched::start();
+    for client in watched.on_both_wires().map(|client| client.with_state_id(0)) {
         let sent = [Some(7), Some(5), None, Some(9)].map(|reply| watched.look(&client, reply).state_id);
-        assert_eq!(sent, [None, Some(7), Some(7), Some(7)]);
+        assert_eq!(sent, [Some(0), Some(7), Some(7), Some(7)]);
         assert_eq!(watched.look(&client.with_user("bob"), None).state_id, Some(9));
         assert_eq!(watched.look(&client.with_state_id(8), None).state_id, Some(9));
         assert_eq!(watched.look(&client.with_state_id(20), None).state_id, Some(20));
@@ -144,7 +167,7 @@ fn the_highest_state_id_is_carried_forward() {
 #[test]
 fn one_clusters_state_id_is_not_sent_to_another() {
     let (one, other) = (Watched::start(), Watched::start());
-    let client = alice(one.server.local_addr());
+    let client = alice(one.server.local_addr()).with_state_id(0);
     one.look(&client, Some(7));
-    assert_eq!(other.look(&client.with_servers(other.server.local_addr()).unwrap(), None).state_id, None);
+    assert_eq!(other.look(&client.with_servers(other.server.local_addr()).unwrap(), None).state_id, Some(0));
 }

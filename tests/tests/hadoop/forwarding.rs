@@ -55,10 +55,11 @@ fn a_proxy_keeps_users_ids_and_context() {
 fn a_state_id_passes_a_proxy_both_ways_and_stays_with_its_client() {
     let watched = Watched::start();
     let proxy = bind(forwarding_to(watched.server.local_addr()));
-    let client = alice(proxy.local_addr());
+    let client = alice(proxy.local_addr()).with_state_id(0);
     watched.look(&client, Some(7));
     assert_eq!(watched.look(&client, None).state_id, Some(7));
     assert_eq!(watched.look(&alice(proxy.local_addr()), None).state_id, None);
+    assert_eq!(watched.look(&alice(proxy.local_addr()).with_state_id(0), None).state_id, Some(0));
 }
 
 #[test]
