@@ -110,6 +110,64 @@ fn a_forwarded_error_of_unknown_outcome_stays_unknown_and_fails_only_its_call() 
 }
 
 #[test]
+fn no_error_of_a_call_that_may_have_run_is_read_as_not_run() {
+    use Kind::*;
+    let kinds = [
+        Other,
+        Application,
+        UnknownProtocol,
+        VersionMismatch,
+        UnknownMethod,
+        ChangedTypes,
+        BadRequest,
+        BadReply,
+        Panicked,
+        Standby,
+        Retriable,
+        Busy,
+        Closing,
+        Unauthenticated,
+        Denied,
+        TimedOut,
+        Cancelled,
+        Unreachable,
+        ConnectionLost,
+        Protocol,
+        WrongPeer,
+        TooLarge,
+        Full,
+        Unsupported,
+    ];
+    let classes = ["", "org.apache.hadoop.ipc.StandbyException", "org.apache.hadoop.ipc.RetriableException"];
+    let messages = ["", "java.lang.NoSuchMethodException: Plugin.start()", "Unknown protocol: gopher"];
+    for (kind, outcome) in
+        kinds.into_iter().flat_map(|kind| [(kind, Outcome::Failed), (kind, Outcome::Unknown)])
+    {
+        for (class, message) in classes.into_iter().flat_map(|class| messages.map(|message| (class, message)))
+        {
+            let failure = Failure { kind, outcome, class, message };
+            let fatal = Response::Fatal { to: None, failure };
+            let fatal = written(|out| FRAMER.write_response(&fatal, out, |_| Ok(()))).unwrap();
+            let frames =
+                [error_frame(Engine::Writable, failure), error_frame(Engine::Protobuf, failure), fatal];
+            // Some causes close the connection without a frame.
+            for frame in frames.iter().filter(|frame| !frame.is_empty()) {
+                assert_ne!(failure_in(frame).outcome, Outcome::NotRun, "{failure:?}");
+                assert!(failure_in(frame).message.ends_with(message), "{failure:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_call_that_javas_reader_refused_is_named_as_not_run() {
+    for (name, index) in [("server-too-busy", 1), ("truncated-invocation", 0), ("missing-context", 0)] {
+        let capture = Capture::load(name);
+        assert!(matches!(capture.answer(index).0, Response::Fatal { to: Some(_), .. }), "{name}");
+    }
+}
+
+#[test]
 fn a_refusal_by_the_rpc_layer_is_not_taken_for_the_handlers_error() {
     let frame = error_frame(Engine::Protobuf, Failure::not_run(Kind::Unsupported, "no"));
     assert_eq!((failure_in(&frame).kind, failure_in(&frame).outcome), (Kind::Other, Outcome::Unknown));
@@ -165,6 +223,22 @@ fn a_client_names_what_answered_in_place_of_its_server() {
         let failure = framer.read_server_preamble(&mut Inbox::new(opening).input()).unwrap_err();
         assert!(failure.kind == Kind::WrongPeer && failure.message.contains(words), "{failure:?}");
     }
+}
+
+#[test]
+fn a_later_value_leaves_nothing_of_the_one_that_it_replaces() {
+    let set = |metadata: &mut MetadataBuf, round: i64| {
+        metadata.insert("secret", &round.to_le_bytes());
+        metadata.set_caller_context(&round.to_string());
+        metadata.set_state_id(round);
+    };
+    let [mut often, mut once] = [(); 2].map(|()| MetadataBuf::default());
+    often.insert("other", b"kept");
+    (0..=1000).for_each(|round| set(&mut often, round));
+    once.insert("other", b"kept");
+    set(&mut once, 1000);
+    assert_eq!(often.view(), once.view());
+    assert_eq!(often.view().get("other"), Some(&b"kept"[..]));
 }
 
 #[test]

@@ -20,7 +20,7 @@ import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.security.token.Token;
 
-/** The `namenode` command: one real NameNode or an HA pair, with no DataNodes. */
+/** The `namenode` command: one real NameNode, an HA pair, or a pair and an observer, with no DataNodes. */
 final class MiniNameNode {
   private final Options options;
   private final Configuration conf;
@@ -51,12 +51,21 @@ final class MiniNameNode {
       UserGroupInformation.setLoginUser(UserGroupInformation.createRemoteUser("hdfs"));
     }
     MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(conf, storage).numDataNodes(0);
-    if (options.has("ha")) {
+    if (options.has("observer")) {
+      conf.setBoolean("dfs.namenode.state.context.enabled", true);
+      // The observer reads no edits while a test runs, so whatever it answers is stale.
+      conf.set("dfs.ha.tail-edits.period", "1h");
+      builder.nnTopology(MiniDFSNNTopology.simpleHATopology(3));
+      active = 2;
+    } else if (options.has("ha")) {
       builder.nnTopology(MiniDFSNNTopology.simpleHATopology());
     }
     cluster = builder.build();
-    if (options.has("ha")) {
+    if (cluster.getNumNameNodes() > 1) {
       cluster.transitionToActive(active);
+    }
+    if (options.has("observer")) {
+      cluster.transitionToObserver(1);
     }
   }
 
@@ -78,11 +87,18 @@ final class MiniNameNode {
         active = 1 - active;
         cluster.transitionToActive(active);
         Peer.OUT.println("active " + active);
+      } else if (line.equals("demote") && options.has("observer")) {
+        cluster.transitionToStandby(active);
+        cluster.transitionToObserver(active);
+        active = 0;
+        cluster.transitionToActive(active);
+        Peer.OUT.println("active " + active);
       } else if (line.startsWith("token ") && options.has("kerberos")) {
         writeToken(line.substring("token ".length()));
         Peer.OUT.println("written");
       } else {
-        throw new Options.Misuse("stdin takes `failover` with --ha and `token FILE` with --kerberos, not: " + line);
+        throw new Options.Misuse(
+            "stdin takes `failover` with --ha, `demote` with --observer and `token FILE` with --kerberos, not: " + line);
       }
     }
   }

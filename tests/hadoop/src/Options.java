@@ -8,7 +8,7 @@ import org.apache.hadoop.net.NetUtils;
 
 /** A command line: words, and options that start with two dashes. */
 final class Options {
-  private static final Set<String> FLAGS = Set.of("ha", "async");
+  private static final Set<String> FLAGS = Set.of("ha", "observer", "async");
   private static final Set<String> VALUED = Set.of(
       "port", "readers", "handlers", "token-password", "kerberos", "protection", "format",
       "connections", "in-flight", "size", "warmup", "seconds");

@@ -6,7 +6,7 @@ import org.apache.hadoop.ipc.WritableRpcEngine;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.security.authorize.ProxyUsers;
 
-/** The `server` command: the three test protocols on one port. */
+/** The `server` command: the test protocols on one port. */
 final class TestServer {
   @SuppressWarnings("deprecation") // WritableRpcEngine
   static void run(Options options) throws IOException {
@@ -37,6 +37,7 @@ final class TestServer {
     WritableRpcEngine.ensureInitialized();
     server.addProtocol(RPC.RpcKind.RPC_WRITABLE, ClientProtocol.class, new WritableService());
     server.addProtocol(RPC.RpcKind.RPC_WRITABLE, TypesProtocol.class, new WritableService());
+    server.addProtocol(RPC.RpcKind.RPC_WRITABLE, LateFailureProtocol.class, new LateFailureService());
     Peer.serve(server);
   }
 }

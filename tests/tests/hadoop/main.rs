@@ -9,7 +9,9 @@ mod frames;
 mod java;
 #[path = "../../../examples/hadoop/protocol.rs"]
 mod namenode;
+mod observers;
 mod openings;
+mod outcomes;
 mod support;
 mod types;
 mod versions;

@@ -1,4 +1,7 @@
 //! Between our kinds of error and Java's classes and codes.
+//!
+//! Hadoop's wire has no field for whether a call ran. An error reads as "not run" only if the RPC layer
+//! raised it before the handler, or if the handler said so by a standby or retriable exception.
 
 use crate::method::Engine;
 use crate::remote::{IO_EXCEPTION, RETRIABLE, STANDBY, meaning_of};
@@ -26,10 +29,13 @@ pub(super) fn write(failure: &Failure<'_>, engine: Option<Engine>, fatal: bool, 
     let writable = engine == Some(Engine::Writable);
     // Whatever its cause, a call that may have run must not get a class that invites another try.
     let unknown = !fatal && failure.outcome == Outcome::Unknown;
+    let may_have_run = failure.outcome != Outcome::NotRun;
     let (class, code) = match failure.kind {
         _ if unknown => (OUTCOME_UNKNOWN, 1),
         Kind::Protocol => (RPC_SERVER, 13),
         Kind::BadRequest if fatal => (RPC_SERVER, 12),
+        // The next three codes would tell the client that none of the connection's calls has run.
+        Kind::WrongPeer | Kind::Unauthenticated | Kind::Denied if fatal && may_have_run => (RPC_SERVER, 10),
         Kind::WrongPeer => (VERSION_MISMATCH, 14),
         Kind::Unauthenticated => (ACCESS_CONTROL, 15),
         Kind::Denied => (AUTHORIZATION, 15),
@@ -49,9 +55,14 @@ pub(super) fn write(failure: &Failure<'_>, engine: Option<Engine>, fatal: bool, 
         _ if failure.outcome == Outcome::NotRun => (RPC_SERVER, 4),
         _ => (IO_EXCEPTION, 1),
     };
-    out.bytes_field(4, if unknown || failure.class.is_empty() { class } else { failure.class });
+    let class = if unknown || failure.class.is_empty() { class } else { failure.class };
+    if may_have_run && !fatal && read_error(class, failure.message, code).outcome == Outcome::NotRun {
+        return write_wrapped(class, failure.message, out);
+    }
+    out.bytes_field(4, class);
     out.message_field(5, |out| {
         let opening = match failure.kind {
+            _ if may_have_run => "",
             Kind::UnknownMethod if writable => NO_SUCH_WRITABLE_METHOD,
             Kind::UnknownProtocol if writable => NO_SUCH_WRITABLE_PROTOCOL,
             _ => "",
@@ -64,21 +75,37 @@ pub(super) fn write(failure: &Failure<'_>, engine: Option<Engine>, fatal: bool, 
     out.number_field(6, code);
 }
 
+/// Writes the error of a call that ran, but that looks like a refusal, as the cause of a plain IOException.
+fn write_wrapped(class: &str, message: &str, out: &mut Writer<'_>) {
+    out.bytes_field(4, IO_EXCEPTION);
+    out.message_field(5, |out| [class, ": ", message].iter().for_each(|part| out.put(part.as_bytes())));
+    out.number_field(6, 1);
+}
+
 pub(super) fn read_error<'a>(class: &'a str, message: &'a str, code: u64) -> Failure<'a> {
     let not_run = |kind| (kind, Outcome::NotRun);
+    // A Java handler can throw what the engine throws for a call that it cannot dispatch, code and all.
+    let undispatched = |kind| match is_from_engine(message) {
+        true => not_run(kind),
+        false => (Kind::Application, Outcome::Failed),
+    };
     let (kind, outcome) = match (code, class) {
-        (2, _) => not_run(Kind::UnknownMethod),
-        (3, _) => not_run(Kind::UnknownProtocol),
-        (6, _) => not_run(Kind::VersionMismatch),
+        (2, _) => undispatched(Kind::UnknownMethod),
+        (3, _) => undispatched(Kind::UnknownProtocol),
+        (6, _) => undispatched(Kind::VersionMismatch),
         (4, RETRIABLE) => not_run(Kind::Busy),
-        (4, RPC_SERVER) if message.starts_with(NO_SUCH_WRITABLE_PROTOCOL) => not_run(Kind::UnknownProtocol),
+        (4, RPC_SERVER) if message.starts_with(NO_SUCH_WRITABLE_PROTOCOL) => {
+            undispatched(Kind::UnknownProtocol)
+        }
         // The RPC layer's own error, which does not say whether the handler was reached.
         (4, RPC_SERVER) => (Kind::Other, Outcome::Unknown),
         (4, ILLEGAL_ARGUMENT) => not_run(Kind::BadRequest),
         (5, _) => (Kind::BadReply, Outcome::Failed),
         (15, AUTHORIZATION) => not_run(Kind::Denied),
         (15, _) => not_run(Kind::Unauthenticated),
-        (_, IO_EXCEPTION) if message.starts_with(NO_SUCH_WRITABLE_METHOD) => not_run(Kind::UnknownMethod),
+        (_, IO_EXCEPTION) if message.starts_with(NO_SUCH_WRITABLE_METHOD) => {
+            undispatched(Kind::UnknownMethod)
+        }
         // A Java handler may throw this too, so it does not prove that nothing ran.
         (_, INVALID_PROTOBUF) => (Kind::BadRequest, Outcome::Failed),
         (_, UNEXPECTED) => (Kind::Panicked, Outcome::Failed),
@@ -89,16 +116,32 @@ pub(super) fn read_error<'a>(class: &'a str, message: &'a str, code: u64) -> Fai
     Failure { kind, outcome, class: if class == IO_EXCEPTION { "" } else { class }, message }
 }
 
-/// The outcome is that of the connection's other calls. A SASL failure can come after some have run.
-pub(super) fn read_fatal<'a>(class: &'a str, message: &'a str, code: u64, in_sasl: bool) -> Failure<'a> {
+/// Whether the stack trace in `message` shows that the engine threw the exception, with no handler on the
+/// stack. Trunkline's refusals have no trace, and [`write`] lets nothing else look like them.
+fn is_from_engine(message: &str) -> bool {
+    let mut frames = message.lines().filter_map(|line| line.strip_prefix("\tat ")).peekable();
+    if frames.peek().is_none() {
+        return true;
+    }
+    let is_dispatch = |frame: &str| frame.contains(".RPC$Server.call(");
+    let is_engine = |frame: &str| frame.contains("RpcEngine") || frame.contains("java.lang.Class.getMethod(");
+    // A second dispatch means that a handler has passed on another server's refusal, with its trace.
+    frames.find(|frame| !is_engine(frame)).is_some_and(is_dispatch) && !frames.any(is_dispatch)
+}
+
+/// The outcome is that of the connection's other calls. A refusal of the connection itself comes before any
+/// has run, unless it `may_be_late`, as a SASL failure or a handler's FATAL may be.
+pub(super) fn read_fatal<'a>(class: &'a str, message: &'a str, code: u64, may_be_late: bool) -> Failure<'a> {
     let kind = match (code, class) {
         (14, _) => Kind::WrongPeer,
         (15, AUTHORIZATION) => Kind::Denied,
         (15, _) => Kind::Unauthenticated,
         (_, RETRIABLE) => Kind::Busy,
         (_, STANDBY) => Kind::Standby,
+        // Java's code for a reply that the server has aborted.
+        (4, _) => Kind::Other,
         _ => Kind::Protocol,
     };
-    let outcome = if matches!(code, 14 | 15) && !in_sasl { Outcome::NotRun } else { Outcome::Unknown };
+    let outcome = if matches!(code, 14 | 15) && !may_be_late { Outcome::NotRun } else { Outcome::Unknown };
     Failure { kind, outcome, class, message }
 }

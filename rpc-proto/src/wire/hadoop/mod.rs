@@ -257,8 +257,10 @@ pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>>
         0 => Response::Reply { to, state_id, ended: Ok(()) },
         1 => Response::Reply { to, state_id, ended: Err(exception::read_error(class, message, code)) },
         2 => Response::Fatal {
-            to: (to.id <= MAX_CALL_ID).then_some(to),
-            failure: exception::read_fatal(class, message, code, to.id as i32 == SASL),
+            // A named call counts as not run. Java's reader refuses a call without its client id, whereas a
+            // FATAL with one comes from a handler, as by `abortResponse` after the call has run.
+            to: (to.id <= MAX_CALL_ID && to.client.is_none()).then_some(to),
+            failure: exception::read_fatal(class, message, code, to.id as i32 == SASL || to.client.is_some()),
         },
         _ => return None,
     })
