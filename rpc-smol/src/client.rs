@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
-use rpc_std::__adapter::{Call, Decode, DecodeItem, Engine, ItemReader, Mode};
+use rpc_std::__adapter::{Call, Decode, DecodeItem, Engine, ItemReader, Mode, since_boot};
 use rpc_std::ClientOf;
 
 /// A client whose calls are futures. It needs no particular executor. Clones share its connections.
@@ -22,7 +22,14 @@ impl Mode for Async {
     type Stream<M: DecodeItem> = ItemStream<M>;
 
     fn prepare(engine: &Arc<Engine>) -> io::Result<()> {
-        let driver = spawn_driver(engine, Arc::downgrade(engine))?;
+        // A forked child has no reactor thread, and the reactor's poller is still its parent's.
+        #[cfg(unix)]
+        if !rpc_std::__adapter::is_forked_child() {
+            let driver = spawn_driver_task(engine, Arc::downgrade(engine))?;
+            engine.set_driver(|| Box::new(driver));
+            return Ok(());
+        }
+        let driver = spawn_driver_thread(Arc::downgrade(engine))?;
         engine.set_driver(|| Box::new(driver));
         Ok(())
     }
@@ -40,7 +47,7 @@ impl Mode for Async {
 /// The task runs on whichever thread wakes it, which is the one that runs the reactor. So it needs no
 /// executor, and goes on whether or not any call's future is polled.
 #[cfg(unix)]
-fn spawn_driver(engine: &Engine, weak: Weak<Engine>) -> io::Result<smol::Task<()>> {
+fn spawn_driver_task(engine: &Engine, weak: Weak<Engine>) -> io::Result<smol::Task<()>> {
     use std::os::fd::AsFd;
 
     use async_io::{Async, Timer};
@@ -63,7 +70,7 @@ fn spawn_driver(engine: &Engine, weak: Weak<Engine>) -> io::Result<smol::Task<()
             }
             let Some(due) = weak.upgrade().map(|engine| engine.drive(Duration::ZERO)) else { return };
             if due != armed {
-                timer = rpc_std::__adapter::to_std(due).map_or_else(Timer::never, Timer::at);
+                timer = due.finite().map_or_else(Timer::never, |due| Timer::after(due - since_boot()));
                 armed = due;
             }
             if due == Instant::ZERO {
@@ -77,13 +84,13 @@ fn spawn_driver(engine: &Engine, weak: Weak<Engine>) -> io::Result<smol::Task<()
     Ok(task)
 }
 
-/// Here one poller cannot wait for another, so the driver is a thread.
-#[cfg(not(unix))]
-fn spawn_driver(_: &Engine, weak: Weak<Engine>) -> io::Result<std::thread::JoinHandle<()>> {
+/// The driver where the reactor cannot be used: in a forked child, and on Windows, where one poller cannot
+/// wait for another.
+fn spawn_driver_thread(weak: Weak<Engine>) -> io::Result<std::thread::JoinHandle<()>> {
     std::thread::Builder::new().name("trunkline-client".into()).spawn(move || {
         let mut patience = Duration::ZERO;
         while let Some(engine) = weak.upgrade() {
-            patience = (engine.drive(patience) - rpc_std::__adapter::now()).min(Duration::from_secs(1));
+            patience = (engine.drive(patience) - since_boot()).min(Duration::from_secs(1));
         }
     })
 }

@@ -21,6 +21,7 @@
 mod client;
 mod clock;
 mod engine;
+mod fork;
 pub mod line;
 mod socket;
 
@@ -40,7 +41,8 @@ pub use rpc_sans_io::{
 #[doc(hidden)]
 pub mod __adapter {
     pub use crate::client::{Call, Decode, DecodeItem, ItemReader, Mode};
-    pub use crate::clock::{now, recent, to_std};
+    pub use crate::clock::{now, recent, since_boot, to_std};
     pub use crate::engine::Engine;
+    pub use crate::fork::is_forked_child;
     pub use crate::socket::{Received, Socket};
 }

@@ -4,6 +4,10 @@
 //! [`poll_action`](Pool::poll_action) and [`poll_work`](Pool::poll_work), sends what
 //! [`poll_unsent`](Pool::poll_unsent) points to, wakes [`take_wakers`](Pool::take_wakers), and sleeps until
 //! [`poll_timeout`](Pool::poll_timeout).
+//!
+//! The pool's clock must keep counting while the machine is suspended, as Linux's `CLOCK_BOOTTIME` does: it
+//! decides whether a server still remembers an at-most-once call. A pool belongs to one process, since a
+//! forked copy would repeat its ids.
 
 mod call;
 mod connect;
@@ -248,7 +252,7 @@ impl<X> Pool<X> {
 }
 
 /// A client's counts at one moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClientStats {
     /// The calls that have started and whose answers have not been taken.

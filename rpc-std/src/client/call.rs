@@ -108,6 +108,10 @@ impl Call {
             return false;
         }
         let Stage::Ready(mut request) = std::mem::replace(&mut self.stage, Stage::Over) else { return false };
+        if self.engine.is_inherited() {
+            self.stage = Stage::Refused(Box::new(inherited(Outcome::NotRun)));
+            return false;
+        }
         if !self.engine.interceptors.is_empty()
             && let Err(error) = self.intercept(&mut request)
         {
@@ -135,7 +139,7 @@ impl Call {
         Poll::Ready(D::decode(self.engine.wire, self.conclude(answer)))
     }
 
-    /// Gives `None` if the call never started.
+    /// Gives `None` if the call has no [`ticket`](Self::ticket).
     #[inline]
     pub(super) fn poll_with<T>(
         &mut self,
@@ -155,9 +159,13 @@ impl Call {
         taken.map(Some)
     }
 
+    /// The call's ticket, if it has started in this process. Without one, it must not use the engine.
     #[inline]
     pub(super) fn ticket(&self) -> Option<Ticket> {
-        if let Stage::Started(ticket) = self.stage { Some(ticket) } else { None }
+        match self.stage {
+            Stage::Started(ticket) if !self.engine.is_inherited() => Some(ticket),
+            _ => None,
+        }
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -170,13 +178,17 @@ impl Call {
         let answer = match (std::mem::replace(&mut self.stage, Stage::Over), answer) {
             (_, Some(answer)) => answer,
             (Stage::Refused(error), _) => Err(*error).into(),
+            // The call goes on in the parent, whose interceptors will see it end.
+            (Stage::Started(_), _) if self.engine.is_inherited() => {
+                return Err(inherited(Outcome::Unknown)).into();
+            }
             (Stage::Started(ticket), _) => {
                 Err(RpcError::new(ErrorKind::Cancelled, self.engine.cancel(ticket, self.has_waited))).into()
             }
             _ => Err(RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)).into(),
         };
         if let Some(call) = self.intercepted.take() {
-            let (info, elapsed) = (info(&call.names, &call.options), clock::now() - call.started);
+            let (info, elapsed) = (info(&call.names, &call.options), clock::since_boot() - call.started);
             for interceptor in self.engine.interceptors[..call.asked].iter().rev() {
                 interceptor.after(&info, answer.ended.as_ref().copied(), elapsed);
             }
@@ -186,12 +198,18 @@ impl Call {
 
     fn intercept(&mut self, request: &mut Request) -> Result<(), RpcError> {
         let names = (request.names().0.to_owned(), request.names().1.to_owned());
-        let (options, started) = (request.options.clone(), clock::now());
+        let (options, started) = (request.options.clone(), clock::since_boot());
         let metadata = &mut Arc::make_mut(&mut request.options).metadata;
         let (asked, allowed) = info(&names, &options).run_before(&self.engine.interceptors, metadata);
         self.intercepted = Some(Box::new(Intercepted { names, options, asked, started }));
         allowed
     }
+}
+
+#[cold]
+fn inherited(outcome: Outcome) -> RpcError {
+    RpcError::new(ErrorKind::Unsupported, outcome)
+        .because("the client was made before this process was forked: make a new one after the fork")
 }
 
 fn info<'a>((protocol, method): &'a (String, String), options: &'a Options) -> CallInfo<'a> {
@@ -209,5 +227,6 @@ impl Drop for Call {
         if !self.is_over() {
             self.conclude(None);
         }
+        self.engine.leak_if_inherited();
     }
 }

@@ -65,7 +65,7 @@ impl<M: DecodeItem> ItemReader<M> {
         self.next_with(|call, batch| call.poll_with(cx, |pool, ticket| pool.poll_items(ticket, batch), true))
     }
 
-    /// `refill` gives `None` for a call that never started, and otherwise what the pool gave.
+    /// `refill` gives `None` for a call that has no ticket, and otherwise what the pool gave.
     #[inline]
     fn next_with(
         &mut self,

@@ -37,6 +37,8 @@ pub type Batch = ClientOf<modes::Gathering>;
 /// `AsyncClient`.
 ///
 /// The `with_` methods are cheap: they give another handle to the same connections.
+///
+/// A client belongs to the process that made it. In a forked child its calls fail at once: make a new one.
 pub struct ClientOf<M> {
     engine: Arc<Engine>,
     options: Arc<Options>,
@@ -100,12 +102,13 @@ impl<M: Mode> ClientOf<M> {
         self.with(|options| options.metadata.set_caller_context(context))
     }
 
-    /// Sends this state id, until the servers have sent a higher one.
+    /// Sends a state id with each call: this one, or the highest that the servers have answered this client
+    /// with. Other handles send none. An observer NameNode may then answer a read from a state that old.
     pub fn with_state_id(&self, state_id: i64) -> Self {
         self.with(|options| options.metadata.set_state_id(state_id))
     }
 
-    /// Sends an entry that handlers and interceptors can read.
+    /// Sends an entry that handlers and interceptors can read, in place of any earlier one with this key.
     pub fn with_metadata(&self, key: &str, value: &[u8]) -> Self {
         self.with(|options| options.metadata.insert(key, value))
     }
@@ -221,6 +224,12 @@ impl<M: Mode> SharedCaller for ClientOf<M> {
 impl<M: Mode> Clone for ClientOf<M> {
     fn clone(&self) -> Self {
         self.in_mode()
+    }
+}
+
+impl<M> Drop for ClientOf<M> {
+    fn drop(&mut self) {
+        self.engine.leak_if_inherited();
     }
 }
 

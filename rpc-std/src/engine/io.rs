@@ -6,7 +6,7 @@ use std::net::ToSocketAddrs;
 use mio::{Events, Token};
 use rpc_sans_io::pool::{Action, LinkId, Pool};
 
-use super::{Engine, State};
+use super::{Engine, State, lock};
 use crate::clock;
 use crate::socket::Socket;
 
@@ -16,7 +16,7 @@ const READS_PER_TURN: usize = 32;
 impl Engine {
     /// Handles what a poll has found, and then the timers.
     pub(super) fn turn(&self, state: &mut State, events: &Events) {
-        state.last_turn = clock::now();
+        state.last_turn = clock::since_boot();
         for (link, may_have_ended) in std::mem::take(&mut state.unread) {
             receive(state, link, may_have_ended);
         }
@@ -61,13 +61,15 @@ impl Engine {
                 }
             };
             if let Err(error) = started {
-                state.pool.handle_error(link, error, clock::now());
+                state.pool.handle_error(link, error, clock::since_boot());
             }
         }
         while let Some((link, work)) = state.pool.poll_work() {
             acted = true;
-            if let Err(error) = self.aside(work, move |pool, ()| pool.handle_worked(link, clock::now())) {
-                state.pool.handle_error(link, error, clock::now());
+            if let Err(error) =
+                self.aside(work, move |pool, ()| pool.handle_worked(link, clock::since_boot()))
+            {
+                state.pool.handle_error(link, error, clock::since_boot());
             }
         }
         acted
@@ -77,7 +79,7 @@ impl Engine {
         self.open_links(state);
         state.gathered = 0;
         while let Some(link) = state.pool.poll_unsent() {
-            let now = clock::now();
+            let now = clock::since_boot();
             while let Some(written) =
                 state.pool.poll_transmit(link, now).map(|(socket, chunks)| socket.write(chunks))
             {
@@ -96,7 +98,7 @@ impl Engine {
 
     fn resolve(&self, link: LinkId, host: String, port: u16) -> io::Result<()> {
         let look_up = move || (&*host, port).to_socket_addrs().map(Vec::from_iter);
-        self.aside(look_up, move |pool, found| pool.handle_resolved(link, found, clock::now()))
+        self.aside(look_up, move |pool, found| pool.handle_resolved(link, found, clock::since_boot()))
     }
 
     /// The system's resolver and its Kerberos library block, so each gets a thread for as long as it takes.
@@ -109,7 +111,7 @@ impl Engine {
         let run = move || {
             let result = work();
             if let Some(engine) = engine.upgrade() {
-                let mut state = engine.state.lock();
+                let mut state = lock(&engine.state);
                 then(&mut state.pool, result);
                 engine.transmit_all(&mut state);
                 engine.leave(state);
@@ -120,7 +122,7 @@ impl Engine {
 }
 
 fn receive(state: &mut State, link: LinkId, may_have_ended: bool) {
-    let now = clock::recent();
+    let now = state.last_turn;
     for _ in 0..READS_PER_TURN {
         let Some(received) = state.pool.read_buffer(link).map(|(socket, buffer)| socket.read(buffer)) else {
             return;

@@ -1,16 +1,17 @@
 //! A pool and its sockets behind one lock. Whoever holds the lock moves bytes for every call.
+//!
+//! A forked child must neither lock nor drop an engine that it has inherited: see [`Engine::is_inherited`].
 
 mod io;
 mod waiting;
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use mio::{Events, Registry, Token};
-use parking_lot::{Mutex, MutexGuard};
 use rpc_sans_io::pool::{ClientStats, LinkId, Pool, Request, Settings, Ticket};
 use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::Dialect;
@@ -18,6 +19,7 @@ use rpc_sans_io::{Instant, Interceptor, Outcome};
 use slab::Slab;
 
 use crate::clock;
+use crate::fork::Process;
 use crate::line::port::Port;
 use crate::socket::Socket;
 
@@ -25,6 +27,9 @@ use crate::socket::Socket;
 const WAKE: Token = Token(0);
 /// Sockets that nobody has looked at for this long may have been closed by their servers.
 const STALE_AFTER: Duration = Duration::from_micros(500);
+/// A poller's timeout stands still while the machine is suspended, so a leader that is this late may go on
+/// sleeping past the deadlines of new calls.
+const OVERDUE_AFTER: Duration = Duration::from_millis(10);
 /// Gathered calls are written once they are half of all calls, so that the server works on one half while
 /// the client makes the other; but never fewer or more than this.
 const GATHERED: (usize, usize) = (32, 1024);
@@ -41,6 +46,9 @@ pub struct Engine {
     /// The stream that the user has supplied, and the address that stands for it.
     pub(crate) supplied: OnceLock<(Address, Port)>,
     busy_poll: Duration,
+    owner: Process,
+    /// The locks are `std`'s, which share nothing. `parking_lot`'s share a table with locks of its own, and a
+    /// fork can leave one of those held for ever, to hang a client that the child makes.
     state: Mutex<State>,
     /// Held by the leader.
     poller: Mutex<(mio::Poll, Events)>,
@@ -103,6 +111,7 @@ impl Engine {
             interceptors,
             supplied: OnceLock::new(),
             busy_poll,
+            owner: Process::current(),
             state: Mutex::new(state),
             poller: Mutex::new((poll, Events::with_capacity(1024))),
             registry,
@@ -112,14 +121,32 @@ impl Engine {
         }))
     }
 
+    /// Whether this process was forked from the one that made the engine. The ids, the sockets and the poller
+    /// are then the parent's, and a thread that does not exist here may hold the lock.
+    #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        !self.owner.is_current()
+    }
+
+    /// Keeps an inherited engine from ever being dropped, which would take its driver off the parent's poller
+    /// and release the parent's serial port. Whatever holds an engine calls this when it is dropped.
+    #[inline]
+    pub(crate) fn leak_if_inherited(self: &Arc<Self>) {
+        if self.is_inherited() {
+            std::mem::forget(self.clone());
+        }
+    }
+
     /// Starts a call, and if `sends` sees that it is written. Also gives whether others may be about to
     /// start, with nobody bound to write for them.
     #[inline]
     pub(crate) fn start(&self, request: Request, sends: bool) -> (Ticket, bool) {
-        let now = clock::now();
-        let mut state = self.state.lock();
+        let now = clock::since_boot();
+        let mut state = lock(&self.state);
         if state.leader.is_none() && now - state.last_turn > STALE_AFTER {
-            self.lead(&mut state, None);
+            state = self.lead(state, None);
+        } else if state.leader.is_some_and(|until| until != Instant::ZERO && now - until > OVERDUE_AFTER) {
+            self.wake_leader(&mut state);
         }
         let ticket = state.pool.start(request, now);
         let calls = state.pool.stats().calls;
@@ -131,7 +158,7 @@ impl Engine {
         state.owes_flush |= sends;
         if sends && state.leader.is_none() && self.open_links(&mut state) {
             // A nearby server has accepted by now, and the call need not wait for somebody to wait.
-            self.lead(&mut state, None);
+            state = self.lead(state, None);
         }
         self.leave(state);
         (ticket, may_have_company)
@@ -145,7 +172,7 @@ impl Engine {
         take: impl FnOnce(&mut Pool<Socket>) -> Poll<T>,
         flushes: bool,
     ) -> Poll<T> {
-        let mut state = self.state.lock();
+        let mut state = lock(&self.state);
         state.count_off(ticket, has_waited);
         let taken = take(&mut state.pool);
         if let Some(slot) = state.pool.waker_of(ticket).filter(|_| taken.is_pending()) {
@@ -157,7 +184,7 @@ impl Engine {
     }
 
     pub(crate) fn cancel(&self, ticket: Ticket, has_waited: bool) -> Outcome {
-        let mut state = self.state.lock();
+        let mut state = lock(&self.state);
         state.count_off(ticket, has_waited);
         let outcome = state.pool.cancel(ticket);
         state.owes_flush = true;
@@ -166,13 +193,16 @@ impl Engine {
     }
 
     pub(crate) fn flush(&self) {
-        let mut state = self.state.lock();
+        if self.is_inherited() {
+            return;
+        }
+        let mut state = lock(&self.state);
         state.owes_flush = true;
         self.leave(state);
     }
 
     pub(crate) fn stats(&self) -> ClientStats {
-        self.state.lock().pool.stats()
+        if self.is_inherited() { ClientStats::default() } else { lock(&self.state).pool.stats() }
     }
 
     /// What becomes readable when a driver has work.
@@ -182,18 +212,18 @@ impl Engine {
 
     /// Makes `driver` the leader for good. It must call [`drive`](Self::drive).
     pub fn set_driver(&self, driver: impl FnOnce() -> Box<dyn Any + Send + Sync>) {
-        self.state.lock().leader = Some(Instant::NEVER);
+        lock(&self.state).leader = Some(Instant::NEVER);
         self.driver.get_or_init(driver);
     }
 
     /// Does a driver's work, after waiting up to `patience` for some. Gives when to call it again.
     pub fn drive(&self, patience: Duration) -> Instant {
-        let mut poller = self.poller.lock();
+        let mut poller = lock(&self.poller);
         let (poll, events) = &mut *poller;
         Socket::wait(poll, events, Some(patience), Duration::ZERO);
-        let mut state = self.state.lock();
+        let mut state = lock(&self.state);
         self.turn(&mut state, events);
-        let now = clock::recent();
+        let now = state.last_turn;
         if now >= state.patience.0 {
             state.woken -= state.patience.1.min(state.woken);
             state.patience = (now + TASK_PATIENCE, state.woken);
@@ -237,11 +267,8 @@ impl Engine {
         }
         let is_leader_done = state.leaders_call.is_some_and(|ticket| state.pool.is_ready(ticket));
         let due = if is_leader_done { Instant::ZERO } else { state.next_duty() };
-        match &mut state.leader {
-            Some(until) if due < *until => {
-                *until = Instant::ZERO;
-                self.alarm.wake().expect("cannot wake the client's poller");
-            }
+        match state.leader {
+            Some(until) if due < until => self.wake_leader(state),
             None if state.woken == 0 && !state.parked.is_empty() => {
                 let heir =
                     state.parked.iter().next().and_then(|(_, &ticket)| state.pool.waker_of(ticket)?.take());
@@ -257,6 +284,11 @@ impl Engine {
         }
     }
 
+    fn wake_leader(&self, state: &mut State) {
+        state.leader = Some(Instant::ZERO);
+        self.alarm.wake().expect("cannot wake the client's poller");
+    }
+
     /// Only a driver counts tasks as woken, since only it can limit the wait for them.
     #[inline]
     fn collect_woken(&self, state: &mut State) {
@@ -266,6 +298,12 @@ impl Engine {
             state.to_wake.extend(wakers);
         }
     }
+}
+
+/// Takes a lock even if a thread has panicked under it, so that one call's panic does not spread to all.
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl State {

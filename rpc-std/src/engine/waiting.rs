@@ -1,15 +1,14 @@
 //! How threads wait: one leads, reading for all and running the timers, and the others sleep behind it.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use parking_lot::MutexGuard;
 use rpc_sans_io::Instant;
 use rpc_sans_io::pool::{Pool, Ticket};
 
-use super::{Engine, State};
+use super::{Engine, State, lock};
 use crate::clock;
 use crate::socket::Socket;
 
@@ -37,7 +36,7 @@ impl Engine {
         mut take: impl FnMut(&mut Pool<Socket>) -> Poll<T>,
         flushes: bool,
     ) -> T {
-        let mut state = self.state.lock();
+        let mut state = lock(&self.state);
         loop {
             if let Poll::Ready(taken) = take(&mut state.pool) {
                 state.owes_flush |= flushes;
@@ -52,18 +51,18 @@ impl Engine {
             }
             state.owes_flush = state.woken > 0;
             if state.leader.is_none() {
-                self.lead(&mut state, Some(ticket));
+                state = self.lead(state, Some(ticket));
             } else {
-                self.follow(&mut state, ticket);
+                state = self.follow(state, ticket);
             }
         }
     }
 
     /// Whether a call is ready, after doing what needs no waiting.
     pub(crate) fn is_ready(&self, ticket: Ticket) -> bool {
-        let mut state = self.state.lock();
+        let mut state = lock(&self.state);
         if state.leader.is_none() && !state.pool.is_ready(ticket) {
-            self.lead(&mut state, None);
+            state = self.lead(state, None);
         }
         let is_ready = state.pool.is_ready(ticket);
         state.owes_flush |= !is_ready;
@@ -71,39 +70,41 @@ impl Engine {
         is_ready
     }
 
-    /// Takes one turn as the leader, sleeping only if it `waits_for` a call.
-    pub(super) fn lead(&self, state: &mut MutexGuard<'_, State>, waits_for: Option<Ticket>) {
+    /// Takes one turn as the leader, sleeping only if it `waits_for` a call. The lock is released meanwhile.
+    pub(super) fn lead<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State>,
+        waits_for: Option<Ticket>,
+    ) -> MutexGuard<'a, State> {
         let sleeps = waits_for.is_some();
         let until = if sleeps { state.next_duty() } else { Instant::ZERO };
         (state.leader, state.leaders_call) = (Some(until), waits_for);
-        let wakers = self.settle(state);
-        let poller = MutexGuard::unlocked(state, || {
-            wakers.into_iter().for_each(Waker::wake);
-            let mut poller = self.poller.lock();
-            let (poll, events) = &mut *poller;
-            let (timeout, spin) = match sleeps {
-                true => (until.finite().map(|until| until - clock::now()), self.busy_poll),
-                false => (Some(Duration::ZERO), Duration::ZERO),
-            };
-            Socket::wait(poll, events, timeout, spin);
-            poller
-        });
-        self.turn(state, &poller.1);
+        self.leave(state);
+        let mut poller = lock(&self.poller);
+        let (poll, events) = &mut *poller;
+        let (timeout, spin) = match sleeps {
+            true => (until.finite().map(|until| until - clock::since_boot()), self.busy_poll),
+            false => (Some(Duration::ZERO), Duration::ZERO),
+        };
+        Socket::wait(poll, events, timeout, spin);
+        let mut state = lock(&self.state);
+        self.turn(&mut state, events);
         (state.leader, state.leaders_call) = (None, None);
+        state
     }
 
-    fn follow(&self, state: &mut MutexGuard<'_, State>, ticket: Ticket) {
-        let Some(slot) = state.pool.waker_of(ticket) else { return };
+    /// Sleeps behind the leader until the thread is woken. The lock is released meanwhile.
+    fn follow<'a>(&'a self, mut state: MutexGuard<'a, State>, ticket: Ticket) -> MutexGuard<'a, State> {
+        let Some(slot) = state.pool.waker_of(ticket) else { return state };
         *slot = Some(unpark_this_thread());
         let place = state.parked.insert(ticket);
-        let wakers = self.settle(state);
-        MutexGuard::unlocked(state, || {
-            wakers.into_iter().for_each(Waker::wake);
-            thread::park();
-        });
+        self.leave(state);
+        thread::park();
+        let mut state = lock(&self.state);
         state.parked.remove(place);
         if state.pool.waker_of(ticket).and_then(Option::take).is_none() {
             state.woken -= 1;
         }
+        state
     }
 }
