@@ -19,8 +19,8 @@ use rpc_std::{Client, Escaped};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Calls a NameNode with a token from HADOOP_TOKEN_FILE_LOCATION or a Kerberos ticket, or else as
-/// HADOOP_USER_NAME or as you.
+/// Calls a NameNode with a token from HADOOP_TOKEN_FILE_LOCATION or HADOOP_TOKEN, or a Kerberos ticket, or else
+/// as HADOOP_USER_NAME or as you. It acts for HADOOP_PROXY_USER, if that is set.
 #[derive(Parser)]
 #[command(name = "hdfs")]
 struct Options {
@@ -107,10 +107,11 @@ fn run(options: Options) -> Result {
 impl Security {
     fn sasl(self) -> Result<Option<ClientSasl>> {
         let mut sasl = ClientSasl::new(self.protection.unwrap_or(Protection::Authentication));
+        let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
         if let Some(service) = &self.token_service {
             let token = TokenFile::from_environment()?.find(service).cloned();
             sasl = sasl.token(token.ok_or_else(|| format!("there is no token for {}", Escaped(service)))?);
-        } else if std::env::var_os("HADOOP_TOKEN_FILE_LOCATION").is_some_and(|paths| !paths.is_empty()) {
+        } else if ["HADOOP_TOKEN_FILE_LOCATION", "HADOOP_TOKEN"].into_iter().any(is_set) {
             sasl = sasl.token_file(TokenFile::from_environment()?);
         } else if self.kerberos.is_none() {
             return self

@@ -16,7 +16,7 @@ use super::link::{Link, LinkKey, Phase};
 use super::{LinkId, Pool, Ticket};
 use crate::Instant;
 use crate::client::{Client, Event};
-use crate::security::{Level, Peer, Work};
+use crate::security::{Claim, Level, Peer, Work};
 use crate::transport::{Address, Intake, Pipe};
 
 /// How long one address of a name may take while there are others to try.
@@ -216,17 +216,8 @@ impl<X> Pool<X> {
             self.work.extend(link.pipe.poll_work().map(|work| (id, work)));
             return Ok(());
         }
-        let (mut user, mut real_user) = (link.key.user.as_deref(), link.key.real_user.as_deref());
-        // After SASL, Java takes any name in the context but the proven one for a proxy user's.
-        if let Some(identity) = link.pipe.identity() {
-            user = real_user.and(user);
-            // Without a real user, a proxy user of that same name would pass for the client itself.
-            real_user = user.filter(|user| *user == identity.name);
-        } else if self.settings.wire == Dialect::Hadoop {
-            // A NameNode runs a call with no name as its superuser, and hangs up on an empty name.
-            let own = if real_user.is_some() { &mut real_user } else { &mut user };
-            *own = own.filter(|name| !name.is_empty()).or(Some("anonymous"));
-        }
+        let claim = Claim { user: link.key.user.as_deref(), real_user: link.key.real_user.as_deref() };
+        let Claim { user, real_user } = claim.for_hello(self.settings.wire, link.pipe.identity())?;
         let token = self.settings.bearer_token.as_deref();
         let hello = Hello { user, real_user, protocol: Some(&link.protocol), token, ..Hello::default() };
         link.machine.open(hello, link.pipe.frames())?;

@@ -138,6 +138,12 @@ impl Options {
         self.servers = Servers::new(servers);
     }
 
+    /// Makes the calls on behalf of `user`, and keeps the real user. Without a name, they are refused.
+    pub fn set_proxy_user(&mut self, user: Option<&str>) {
+        let own = core::mem::replace(&mut self.user, user.map(Arc::from));
+        self.real_user = self.real_user.take().or(own).or_else(|| Some("".into()));
+    }
+
     /// Ends the calls no later than the one that `context` belongs to.
     pub fn limit_to(&mut self, context: &Context<'_>) {
         self.timeout = self.timeout.into_iter().chain(context.remaining()).min();
@@ -148,8 +154,8 @@ impl Options {
         self.limit_to(context);
         let user = context.user();
         if self.has_credentials {
-            let own = self.user.replace(user.claimed_name().unwrap_or("anonymous").into());
-            self.real_user = self.real_user.take().or(own).or_else(|| Some("".into()));
+            // The next server takes the name as proven by this client's credential.
+            self.set_proxy_user(user.proven_name());
         } else {
             (self.user, self.real_user) =
                 (user.claimed_name().map(Arc::from), user.real_user().map(Arc::from));

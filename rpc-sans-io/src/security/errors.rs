@@ -9,6 +9,11 @@ pub(super) fn refused(cause: impl Display) -> RpcError {
     RpcError::new(ErrorKind::Unauthenticated, Outcome::NotRun).because(cause)
 }
 
+/// The client may not be the user that it asks to be.
+pub(super) fn denied(cause: impl Display) -> RpcError {
+    RpcError::new(ErrorKind::Denied, Outcome::NotRun).because(cause)
+}
+
 /// A fault after the handshake, when calls may have run.
 #[cfg(any(feature = "sasl", feature = "tls"))]
 pub(super) fn broken(cause: impl Display) -> RpcError {

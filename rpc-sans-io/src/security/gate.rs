@@ -9,7 +9,8 @@ use core::net::SocketAddr;
 use rpc_proto::wire::{ClientId, Hello};
 use rpc_proto::{ErrorKind, Escaped, Outcome, Proof, RpcError, User};
 
-use super::errors::refused;
+use super::claim::{ANONYMOUS, non_blank};
+use super::errors::{denied, refused};
 use super::{Acceptor, Identity, Level};
 use crate::admission::CacheKey;
 use crate::transport::Pipe;
@@ -46,7 +47,8 @@ impl Admitted {
         User::new(self.name.as_deref(), self.real.as_deref(), self.proof)
     }
 
-    /// What names one of its calls in the retry cache.
+    /// What names one of its calls in the retry cache. The real user is no part of it, so that a retry is
+    /// known through any gateway.
     pub fn cache_key(&self, client: ClientId, call: u64) -> CacheKey {
         CacheKey { user: self.name.clone(), client, call }
     }
@@ -67,7 +69,8 @@ impl Gate {
         self.authenticator = Some(Box::new(check));
     }
 
-    /// Sets what says whether a proven user (first) may act for another (second) from an address.
+    /// Sets what says whether a user (first) may act for another (second) from an address. Without a rule,
+    /// nobody may on a server with authentication, and everybody may on one without.
     pub fn set_proxy_rule(
         &mut self,
         rule: impl Fn(&str, &str, Option<SocketAddr>) -> bool + Send + Sync + 'static,
@@ -103,39 +106,68 @@ impl Gate {
             return Err(RpcError::new(ErrorKind::BadRequest, Outcome::NotRun).because(cause));
         }
         let proven = self.prove(hello, proven)?;
-        let (name, real) = match &proven {
-            Some(identity) => self.users(identity, hello, peer)?,
-            None => (hello.user.filter(|name| !name.is_empty()), hello.real_user),
+        let user = match &proven {
+            Some(identity) => self.proven_user(identity, hello, peer)?,
+            None => self.claimed_user(hello, peer)?,
         };
         Ok(Admitted {
             client: hello.client,
             protocol: hello.protocol.map(Box::from),
-            name: name.map(Arc::from),
-            real: real.map(Box::from),
-            proof: proven.as_ref().map(|identity| identity.proof),
+            name: user.claimed_name().map(Arc::from),
+            real: user.real_user().map(Box::from),
+            proof: user.proof(),
         })
     }
 
     /// A bearer token outranks a certificate, which may name only the machine.
     fn prove(&self, hello: &Hello<'_>, by_layers: Option<Identity>) -> Result<Option<Identity>, RpcError> {
         let proven = match (hello.token, &self.authenticator) {
+            (Some(_), Some(_)) if self.protects_only_by_sasl() => {
+                return Err(refused(
+                    "the server requires SASL's integrity or privacy, which a bearer token does not give: \
+                     add `ServerTls` to it, or take bearer tokens on a server of their own",
+                ));
+            }
             (Some(token), Some(check)) => {
                 let name = check(token).map_err(refused)?;
                 Some(Identity { name, real_user: None, proof: Proof::BearerToken })
             }
+            (Some(_), None) if by_layers.is_some() => {
+                return Err(refused(
+                    "the server takes no bearer token, and would run the calls as the certificate's user: \
+                     leave the token out, or give the server `authenticate`",
+                ));
+            }
             _ => by_layers,
         };
         match proven {
-            Some(identity) if identity.name.is_empty() => Err(refused("the credential names nobody")),
+            Some(identity) if non_blank(Some(&identity.name)).is_none() => {
+                Err(refused(match identity.proof {
+                    Proof::Certificate => {
+                        "the certificate names nobody: issue it with a common name or, if its CA has name \
+                     constraints, with a DNS name that they list"
+                    }
+                    _ => "the credential names nobody",
+                }))
+            }
             None if self.authenticates() => Err(refused(self.demand())),
             proven => Ok(proven),
         }
     }
 
+    fn has(&self, level: Level) -> bool {
+        self.acceptors.iter().any(|acceptor| acceptor.level() == level)
+    }
+
+    /// Whether calls must be signed or encrypted, and those on the native wire would not be.
+    fn protects_only_by_sasl(&self) -> bool {
+        !self.has(Level::Tls) && self.acceptors.iter().any(|acceptor| acceptor.protects())
+    }
+
     /// It starts as Java's does, for those who search for that.
     fn demand(&self) -> String {
-        let has_sasl = self.acceptors.iter().any(|acceptor| acceptor.level() == Level::Sasl);
-        let wanted = match (self.authenticator.is_some(), has_sasl) {
+        let takes_bearer = self.authenticator.is_some() && !self.protects_only_by_sasl();
+        let wanted = match (takes_bearer, self.has(Level::Sasl)) {
             (true, true) => "a bearer token on the native wire, or SASL on Hadoop's",
             (true, false) => "a bearer token, on the native wire",
             (false, true) => "a token or Kerberos, by SASL on Hadoop's wire",
@@ -144,27 +176,56 @@ impl Gate {
         alloc::format!("SIMPLE authentication is not enabled: the server requires {wanted}")
     }
 
-    /// The user of a proven client's calls, and who acts for that user.
-    fn users<'a>(
+    /// The user of a proven client's calls.
+    fn proven_user<'a>(
         &self,
         identity: &'a Identity,
         hello: &Hello<'a>,
         peer: Option<SocketAddr>,
-    ) -> Result<(Option<&'a str>, Option<&'a str>), RpcError> {
-        let Identity { name, real_user, proof } = identity;
+    ) -> Result<User<'a>, RpcError> {
+        let (own, proof) = (identity.name.as_str(), identity.proof);
         // Only SASL's clients leave their own name out, so only there does another name ask to act for it.
         let by_sasl = matches!(proof, Proof::Kerberos | Proof::HadoopToken);
-        // Asking to act for oneself takes the rule too, or a gateway's caller could claim the gateway's name.
-        let Some(user) = hello.user.filter(|user| hello.real_user.is_some() || by_sasl && user != name)
-        else {
-            return Ok((Some(name), real_user.as_deref()));
-        };
-        let allows = |rule: &ProxyRule| !user.is_empty() && rule(name, user, peer);
-        if *proof != Proof::HadoopToken && self.proxy_rule.as_deref().is_some_and(allows) {
-            return Ok((Some(user), Some(name)));
+        let names_another = by_sasl && hello.user.is_some_and(|user| user != own);
+        if hello.real_user.is_none() && !names_another {
+            let real = non_blank(identity.real_user.as_deref()).filter(|&real| real != own);
+            return Ok(User::new(Some(own), real, Some(proof)));
         }
-        let (name, user) = (Escaped(name), Escaped(user));
-        Err(RpcError::new(ErrorKind::Denied, Outcome::NotRun)
-            .because(format_args!("{name} is not allowed to impersonate {user}")))
+        // Asking to act for oneself takes the rule too, or a gateway's caller could claim the gateway's name.
+        let user = proxy_user(own, hello, |user| {
+            proof != Proof::HadoopToken && self.proxy_rule.as_ref().is_some_and(|rule| rule(own, user, peer))
+        })?;
+        Ok(User::new(Some(user), Some(own), Some(proof)))
+    }
+
+    /// The user of a client's calls on a server with no authentication.
+    fn claimed_user<'a>(&self, hello: &Hello<'a>, peer: Option<SocketAddr>) -> Result<User<'a>, RpcError> {
+        if hello.real_user.is_none() {
+            return Ok(User::new(non_blank(hello.user), None, None));
+        }
+        let real = non_blank(hello.real_user).unwrap_or(ANONYMOUS);
+        let user = proxy_user(real, hello, |user| {
+            self.proxy_rule.as_ref().is_none_or(|rule| rule(real, user, peer))
+        })?;
+        Ok(User::new(Some(user), Some(real), None))
+    }
+}
+
+/// The user for whom `real` asks to act in `hello`, if it names one and that `is_allowed`.
+fn proxy_user<'a>(
+    real: &str,
+    hello: &Hello<'a>,
+    is_allowed: impl FnOnce(&str) -> bool,
+) -> Result<&'a str, RpcError> {
+    let real = Escaped(real);
+    match non_blank(hello.user) {
+        Some(user) if is_allowed(user) => Ok(user),
+        Some(user) => Err(denied(format_args!(
+            "{real} is not allowed to impersonate {} (see `allow_proxy_users`)",
+            Escaped(user)
+        ))),
+        None => Err(denied(format_args!(
+            "{real} is not allowed to impersonate a blank name: give the proxy user a name"
+        ))),
     }
 }

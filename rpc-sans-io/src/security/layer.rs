@@ -105,6 +105,12 @@ pub trait Acceptor: Send + Sync + 'static {
     /// wire, that nothing has proven.
     fn authenticates(&self) -> bool;
 
+    /// Whether its layers sign or encrypt calls. If so, the server refuses a client that goes around them,
+    /// unless TLS protects that client.
+    fn protects(&self) -> bool {
+        false
+    }
+
     /// A layer for a new connection.
     fn accept(&self) -> Result<Box<dyn Layer>, RpcError>;
 }

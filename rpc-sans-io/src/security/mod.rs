@@ -3,6 +3,7 @@
 //! A client is given [`Connector`]s and a server [`Acceptor`]s, and each makes one [`Layer`] for every
 //! connection. The machines above a layer see an ordinary connection with no security.
 
+mod claim;
 mod errors;
 mod gate;
 mod layer;
@@ -11,5 +12,6 @@ pub mod sasl;
 #[cfg(feature = "tls")]
 pub mod tls;
 
+pub(crate) use claim::Claim;
 pub use gate::{Admitted, Gate};
 pub use layer::{Acceptor, Connector, Identity, Layer, Level, Peer, Progress, Work};

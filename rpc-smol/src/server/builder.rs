@@ -162,8 +162,8 @@ impl ServerBuilder {
         self.intercept(Authorizer(allows))
     }
 
-    /// Lets a proven user (first) act for another (second) from an address, where `allows` says so. A
-    /// server with authentication refuses every proxy user otherwise.
+    /// Lets a user (first) act for another (second) from an address, only where `allows` says so. Without
+    /// this, a server with authentication refuses every proxy user, and one without it refuses none.
     pub fn allow_proxy_users(
         mut self,
         allows: impl Fn(&str, &str, Option<SocketAddr>) -> bool + Send + Sync + 'static,

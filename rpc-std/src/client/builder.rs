@@ -38,12 +38,9 @@ macro_rules! settings {
 
 impl<M: Mode> Builder<M> {
     pub(super) fn new() -> Self {
-        let user = ["HADOOP_USER_NAME", "USER", "USERNAME"]
-            .into_iter()
-            .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
         Self {
             settings: Settings::default(),
-            user,
+            user: None,
             interceptors: Vec::new(),
             busy_poll: Duration::ZERO,
             mode: PhantomData,
@@ -55,8 +52,11 @@ impl<M: Mode> Builder<M> {
         self.wire(Dialect::Hadoop)
     }
 
-    /// Sets the user's name. The default is from `HADOOP_USER_NAME`, `USER` or `USERNAME`. With no
-    /// name, a client calls a Hadoop server as `anonymous`.
+    /// Sets the user's name, which only a server with no authentication believes. A blank one is anonymous.
+    ///
+    /// On Hadoop's wire the default is Java's: `HADOOP_USER_NAME` or else the account's login name, acting
+    /// for `HADOOP_PROXY_USER` if that is set. On the native wire it is `HADOOP_USER_NAME`, `USER`, `USERNAME`
+    /// or else the login name.
     pub fn user(self, user: &str) -> Self {
         Self { user: Some(user.into()), ..self }
     }
@@ -121,8 +121,11 @@ impl<M: Mode> Builder<M> {
             self.settings.wire = super::implied_wire(&list, is_hdfs).unwrap_or(Dialect::Native);
         }
         let mut options = Options::new(parse_for(self.settings.wire, text)?);
-        options.user = self.user.map(Arc::from);
         options.has_credentials = self.settings.has_credentials();
+        match self.user {
+            Some(user) => options.user = Some(user.into()),
+            None => super::user::set_default(&mut options, self.settings.wire)?,
+        }
         if self.settings.bearer_token.is_some() && self.settings.wire != Dialect::Native {
             return Err(unsupported("only the native wire, on a socket, carries a bearer token"));
         }

@@ -4,6 +4,7 @@ mod builder;
 mod call;
 mod items;
 mod modes;
+mod user;
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
@@ -89,12 +90,10 @@ impl<M: Mode> ClientOf<M> {
         self.with(|options| (options.user, options.real_user) = (Some(user.into()), None))
     }
 
-    /// Calls on behalf of `user`, with this handle's user as the real one.
+    /// Calls on behalf of `user`, with this handle's user as the real one. With a blank name, each call
+    /// ends as `Denied`.
     pub fn with_proxy_user(&self, user: &str) -> Self {
-        self.with(|options| {
-            let real = options.user.replace(user.into());
-            options.real_user = options.real_user.take().or(real).or_else(|| Some("".into()));
-        })
+        self.with(|options| options.set_proxy_user(Some(user)))
     }
 
     /// Sends Hadoop's caller context, a label for audit logs.
@@ -130,7 +129,7 @@ impl<M: Mode> ClientOf<M> {
     }
 
     /// Passes on the call that a handler is running: with its user, ids, metadata and remaining time.
-    /// A client with credentials sends that user as a proxy user.
+    /// A client with credentials sends that user as a proxy user, and refuses one who is not proven.
     pub fn forwarding(&self, context: &Context<'_>) -> Self {
         self.with(|options| options.forward(context))
     }

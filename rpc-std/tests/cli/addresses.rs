@@ -51,6 +51,7 @@ fn a_token_comes_from_an_option_a_variable_or_a_file() {
     );
     assert_eq!(with_file("\u{feff}sesame\r\n".as_bytes()).ok(), "\"ali\"");
     with_file(b"\n").fails(2, "holds no token");
+    run("call", address, &["whoami", "--token", " "]).fails(2, "--token is blank");
     with_file(b"\xff\xfes\0").fails(2, "UTF-16");
     with_file(b"barley").fails(3, "wrong token");
     ["list", "ping"].into_iter().for_each(|verb| run(verb, address, &[]).fails(3, "authentication failed"));

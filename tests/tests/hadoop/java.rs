@@ -115,8 +115,7 @@ fn hdfs_works_on_a_real_namenode_and_hadoops_shell_does_through_the_proxy() {
     assert_eq!(paths(&mut hdfs(&format!("hdfs://{address}"), "ls /big")), big());
     check_hdfs(address);
     fails(&mut hdfs(address, "ls /private"), "denied: Permission denied: user=alice");
-    // A NameNode would take a caller with no name for its superuser.
-    fails(hdfs(address, "mkdir /mine").env_clear(), "denied: Permission denied: user=anonymous");
+    fails(hdfs(address, "mkdir /mine").env("HADOOP_USER_NAME", ""), "HADOOP_USER_NAME is blank");
 
     let calls = NameNodeProxy::new(alice(address));
     let make = |path: &str| calls.mkdirs(MkdirsRequest { path: path.into(), ..Default::default() });

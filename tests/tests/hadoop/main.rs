@@ -14,4 +14,5 @@ mod openings;
 mod outcomes;
 mod support;
 mod types;
+mod users;
 mod versions;

@@ -9,7 +9,7 @@ use rpc_sans_io::Instant;
 use rpc_sans_io::pool::{Action, Options, Pool, Request, Settings};
 use rpc_sans_io::wire::{Dialect, Inbox};
 use rpc_smol::builtin::{HealthProxy, MetaInfoProxy, VersionedProxy, VersionsRequest};
-use rpc_smol::security::sasl::Protection::{Integrity, Privacy};
+use rpc_smol::security::sasl::Protection::{Authentication, Integrity, Privacy};
 use rpc_smol::{ErrorKind, Limits, Server};
 use rpc_std::Client;
 
@@ -91,7 +91,7 @@ fn the_log_names_each_refusal_and_no_secret() {
         let path = std::env::var("TEST_LOG").unwrap();
         let file = std::fs::File::create(&path).unwrap();
         tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(file).init();
-        let server = Running::new(with_bearer().secure(tokens(Integrity)));
+        let server = Running::new(with_bearer().secure(tokens(Authentication)));
         let (bearer, password) = (format!("{BEARER}!"), format!("{PASSWORD}!"));
         assert_admitted!(server, "alice by BearerToken", bearer_token(BEARER));
         assert_admitted!(

@@ -16,14 +16,22 @@ pub(crate) fn pem(name: &str) -> String {
 
 /// Runs `test` with `variable` set. That takes a process of its own, which runs the calling test again.
 pub(crate) fn with_variable(variable: &str, value: &str, test: impl FnOnce()) {
+    with_variables(&[(variable, value)], test);
+}
+
+/// Like [`with_variable`]. No other variable names a user or a token.
+pub(crate) fn with_variables(variables: &[(&str, &str)], test: impl FnOnce()) {
     if env::var_os(CHILD).is_some() {
         return test();
     }
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "--include-ignored", thread::current().name().unwrap()])
-        .envs([(CHILD, "1"), (variable, value)])
-        .output()
-        .unwrap();
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", "--include-ignored", thread::current().name().unwrap()]);
+    for (variable, _) in
+        env::vars().filter(|(name, _)| name.starts_with("HADOOP_") || name.starts_with("USER"))
+    {
+        command.env_remove(variable);
+    }
+    let output = command.env(CHILD, "1").envs(variables.iter().copied()).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(text.contains("ok. 1 passed"), "{text}{}", String::from_utf8_lossy(&output.stderr));
 }

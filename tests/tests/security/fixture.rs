@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use rpc_smol::security::sasl::{ClientSasl, Protection, Secret, ServerSasl, Token};
+use rpc_smol::security::sasl::{
+    ClientSasl, DelegationIdentifier, Protection, Secret, ServerSasl, Token, TokenFile,
+};
 use rpc_smol::security::tls::{ClientTls, ServerTls};
 use rpc_smol::wire::Dialect;
 use rpc_smol::{Context, Error, ErrorKind, Outcome, RemoteError, Server, ServerBuilder, service};
@@ -154,4 +156,21 @@ pub(crate) fn with_bearer() -> ServerBuilder {
     let check =
         |token: &[u8]| (token == BEARER.as_bytes()).then(|| "alice".into()).ok_or("unknown token".into());
     Server::builder().authenticate(check)
+}
+
+/// A file in the Writable format, from each token's owner and service.
+pub(crate) fn token_file(tokens: &[(&str, &str)]) -> TokenFile {
+    let text = |text: &str| format!("{}{text}", text.len() as u8 as char);
+    let entry = |(owner, service): &(&str, &str)| {
+        ["alias", &format!("\0{}\0\0\0\0\0\0", text(owner)), "test-password", "KIND", service]
+            .map(text)
+            .concat()
+    };
+    let entries: String = tokens.iter().map(entry).collect();
+    TokenFile::parse(format!("HDTS\0{}{entries}\0", tokens.len() as u8 as char).as_bytes()).unwrap()
+}
+
+/// A server that takes any delegation token with [`PASSWORD`].
+pub(crate) fn delegation_tokens(sasl: ServerSasl) -> ServerSasl {
+    sasl.tokens(|identifier: &[u8]| Ok(Secret::new(DelegationIdentifier::parse(identifier)?.owner, PASSWORD)))
 }

@@ -138,10 +138,10 @@ mod kerberos {
                 server.assert_serves(&ticket(Authentication), "alice@EXAMPLE.COM");
                 let client =
                     rpc_std::Client::builder().hadoop().secure(ticket(level)).connect(&server.0.address);
-                for user in ["bob", "alice@EXAMPLE.COM"] {
-                    let proxy = EchoProtocolProxy::new(client.as_ref().unwrap().with_proxy_user(user));
-                    assert_eq!(proxy.whoami(()).unwrap().message, user);
-                }
+                let call =
+                    |user| EchoProtocolProxy::new(client.as_ref().unwrap().with_proxy_user(user)).whoami(());
+                assert_eq!(call("bob").unwrap().message, "bob");
+                assert_not_run(call("alice@EXAMPLE.COM"), ErrorKind::Denied, "the client's own principal");
                 if level < Privacy {
                     server
                         .assert_refuses(Some(ticket(Privacy)), &format!("hadoop.rpc.protection is {level}"));

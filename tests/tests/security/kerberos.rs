@@ -50,6 +50,46 @@ fn a_principal_acts_only_for_those_allowed() {
         assert_eq!(call("bob").unwrap(), "bob (for whom alice@EXAMPLE.COM acts) by Kerberos");
         assert_not_run(call("root"), ErrorKind::Denied, "impersonate root");
         assert_not_run(call("alice@EXAMPLE.COM"), ErrorKind::Denied, "impersonate alice@");
+        assert_not_run(call(" "), ErrorKind::Denied, "blank name");
+    });
+}
+
+#[test]
+#[ignore = "needs MIT Kerberos"]
+fn another_realm_is_admitted_only_if_the_server_trusts_it() {
+    with_kdc(|directory| {
+        let mut kinit = std::process::Command::new("kinit");
+        kinit.args(["-k", "-t", "other.keytab", "alice@OTHER.COM"]).current_dir(directory);
+        assert!(kinit.status().unwrap().success());
+        for sasl in [keytab(Privacy), keytab(Privacy).trust_realm("THIRD.COM")] {
+            let server = Running::new(Server::builder().secure(sasl));
+            assert_turned_away!(
+                server,
+                Unauthenticated,
+                "`ServerSasl::trust_realm`",
+                hadoop().secure(ticket(Privacy))
+            );
+        }
+        let server = Running::new(Server::builder().secure(keytab(Privacy).trust_realm("OTHER.COM")));
+        assert_admitted!(server, "alice@OTHER.COM by Kerberos", hadoop().secure(ticket(Privacy)));
+    });
+}
+
+#[test]
+#[ignore = "needs MIT Kerberos"]
+fn a_ticket_does_not_stand_in_for_another_users_token() {
+    with_kdc(|_| {
+        let server = Running::new(Server::builder().secure(delegation_tokens(keytab(Privacy))));
+        let holding = |owner, service| ticket(Privacy).token_file(token_file(&[(owner, service)]));
+        let bobs = holding("bob", "ha-hdfs:cluster");
+        assert_turned_away!(server, Unauthenticated, "`ClientSasl::token`", hadoop().secure(bobs.clone()));
+        assert_eq!(server.calls(), 0);
+
+        let alice = "alice@EXAMPLE.COM by Kerberos";
+        assert_admitted!(server, alice, hadoop().secure(holding("alice@EXAMPLE.COM", "ha-hdfs:cluster")));
+        assert_admitted!(server, alice, hadoop().secure(holding("bob", "ha-other.example.com:8020")));
+        let takes_no_token = Running::new(Server::builder().secure(keytab(Privacy)));
+        assert_admitted!(takes_no_token, alice, hadoop().secure(bobs.clone()));
     });
 }
 

@@ -1,5 +1,6 @@
 //! TLS, bearer tokens, SASL and authorization: the layers alone, and then over sockets.
 
+mod default_user;
 mod defaults;
 mod environment;
 mod fixture;
@@ -7,6 +8,7 @@ mod java;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod layers;
+mod proxy_users;
 mod refusals;
 mod users;
 mod wiretap;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rpc_smol::builtin::HealthProxy;
-use rpc_smol::security::sasl::Protection::{Integrity, Privacy};
-use rpc_smol::security::sasl::ServerSasl;
-use rpc_smol::{Context, ErrorKind, RemoteError, Server};
+use rpc_smol::security::sasl::Protection::{Authentication, Integrity, Privacy};
+use rpc_smol::security::sasl::{Secret, ServerSasl};
+use rpc_smol::{ErrorKind, RemoteError, Server};
 use rpc_std::Client;
 
 use crate::environment::pem;
@@ -60,9 +60,45 @@ fn a_hadoop_token_works_at_every_protection_with_or_without_tls() {
 
 #[test]
 fn one_port_takes_each_wires_credential() {
-    let server = Running::new(with_bearer().secure(tokens(Integrity)));
+    let server = Running::new(with_bearer().secure(tokens(Authentication)));
     assert_admitted!(server, "alice by BearerToken", bearer_token(BEARER));
     assert_admitted!(server, "alice by HadoopToken", hadoop().secure(token("alice", PASSWORD, Integrity)));
+}
+
+#[test]
+fn a_bearer_token_gets_past_sasls_protection_only_over_tls() {
+    for level in [Integrity, Privacy] {
+        let server = Running::new(with_bearer().secure(tokens(level)));
+        assert_turned_away!(server, Unauthenticated, "add `ServerTls`", bearer_token(BEARER));
+        assert_eq!(server.calls(), 0);
+        assert_admitted!(server, "alice by HadoopToken", hadoop().secure(token("alice", PASSWORD, level)));
+        let server = Running::new(with_bearer().secure(tokens(level)).secure(server_tls()));
+        assert_admitted!(server, "alice by BearerToken", bearer_token(BEARER).secure(client_tls()));
+    }
+}
+
+#[test]
+fn a_bearer_tokens_calls_never_run_as_the_certificates_user() {
+    let server = Running::new(Server::builder().secure(mutual_tls()));
+    assert_turned_away!(
+        server,
+        Unauthenticated,
+        "give the server `authenticate`",
+        bearer_token(BEARER).secure(client_tls_as("workload.pem"))
+    );
+}
+
+#[test]
+fn a_credential_for_a_blank_name_proves_nobody() {
+    let blank = ServerSasl::new(Authentication).tokens(|_: &[u8]| Ok(Secret::new("\t", PASSWORD)));
+    let server = Running::new(Server::builder().authenticate(|_| Ok(" ".into())).secure(blank));
+    assert_turned_away!(server, Unauthenticated, "names nobody", bearer_token(BEARER));
+    assert_turned_away!(
+        server,
+        Unauthenticated,
+        "names nobody",
+        hadoop().secure(token("any", PASSWORD, Integrity))
+    );
 }
 
 #[test]
@@ -156,70 +192,6 @@ fn the_hook_covers_the_fallback_which_has_no_names_on_the_native_wire() {
     assert_turned_away!(server.local_addr(), Denied, "alice may not call", bearer_token(BEARER));
 }
 
-#[test]
-fn proxy_users_are_refused_unless_allowed() {
-    let strict = Running::new(Server::builder().secure(mutual_tls()));
-    let lenient =
-        Running::new(Server::builder().secure(mutual_tls()).allow_proxy_users(|real, user, peer| {
-            real == "alice" && user != "root" && peer.unwrap().ip().is_loopback()
-        }));
-    for wire in WIRES {
-        with_both_clients!(|builder, wait| {
-            let call = |server: &Running, user| {
-                let client = builder().wire(wire).secure(client_tls_as("alice.pem")).connect(server).unwrap();
-                wait(VaultProxy::new(client.with_proxy_user(user)).whoami())
-            };
-            assert_not_run(
-                call(&strict, "bob"),
-                ErrorKind::Denied,
-                "alice is not allowed to impersonate bob",
-            );
-            assert_not_run(call(&lenient, "root"), ErrorKind::Denied, "impersonate root");
-            assert_not_run(call(&lenient, ""), ErrorKind::Denied, "impersonate");
-            assert_eq!(call(&lenient, "bob").unwrap(), "bob (for whom alice acts) by Certificate");
-        });
-    }
-    assert_eq!((strict.calls(), lenient.calls()), (0, 4));
-}
-
-#[test]
-fn a_hadoop_token_never_acts_for_another_user() {
-    let server = Running::new(Server::builder().secure(tokens(Privacy)).allow_proxy_users(|_, _, _| true));
-    let client =
-        Client::builder().hadoop().secure(token("alice", PASSWORD, Privacy)).connect(&server).unwrap();
-    assert_not_run(
-        VaultProxy::new(client.with_proxy_user("bob")).whoami(),
-        ErrorKind::Denied,
-        "impersonate bob",
-    );
-    assert_eq!(VaultProxy::new(client.with_user("bob")).whoami().unwrap(), "alice by HadoopToken");
-}
-
-struct Gateway(Client);
-
-impl Vault for Gateway {
-    fn whoami(&self, context: &Context) -> Result<String, RemoteError> {
-        Ok(VaultProxy::new(self.0.forwarding(context)).whoami()?)
-    }
-
-    fn echo(&self, bytes: Vec<u8>) -> Result<Vec<u8>, RemoteError> {
-        Ok(bytes)
-    }
-}
-
-#[test]
-fn a_forwarded_call_does_not_get_the_forwarders_rights() {
-    let behind = Running::new(with_bearer().allow_proxy_users(|_, user, _| user == "bob"));
-    let alice = Client::builder().bearer_token(BEARER).connect(&behind).unwrap();
-    let gateway = Server::builder().service(VaultService(Gateway(alice))).bind("127.0.0.1:0").unwrap();
-    let call =
-        |user| VaultProxy::new(Client::builder().user(user).connect(gateway.local_addr()).unwrap()).whoami();
-    assert_eq!(call("bob").unwrap(), "bob (for whom alice acts) by BearerToken");
-    assert!(call("eve").unwrap_err().to_string().contains("impersonate eve"));
-    assert!(call("alice").unwrap_err().to_string().contains("impersonate alice"));
-    assert!(call("").unwrap_err().to_string().contains("impersonate anonymous"));
-}
-
 /// A server that trusts only the self-signed certificate in `file`.
 fn trusting(file: &str, builder: rpc_smol::ServerBuilder) -> Running {
     Running::new(builder.secure(server_tls().require_client_certificate(pem(file)).unwrap()))
@@ -239,4 +211,57 @@ fn a_certificate_that_names_nobody_needs_another_credential() {
     }
     assert_eq!(server.calls(), 0);
     assert_admitted!(server, "alice by BearerToken", bearer_token(BEARER).secure(nameless()));
+}
+
+/// Servers whose root is `constrained-root.pem`, and the authority below it that is limited to `dev.example.com`.
+fn constrained_servers() -> [Running; 2] {
+    ["constrained-root.pem", "dev-authority.pem"].map(|root| trusting(root, Server::builder()))
+}
+
+#[test]
+fn under_name_constraints_the_user_is_a_name_that_they_checked() {
+    for server in constrained_servers() {
+        // Its common name is db.prod.example.com, and a URI comes before its DNS name.
+        assert_admitted!(
+            server,
+            "db.dev.example.com by Certificate",
+            secure(client_tls_as("dev-overreaching.pem"))
+        );
+        assert_admitted!(
+            server,
+            "second.dev.example.com by Certificate",
+            secure(client_tls_as("dev-two-names.pem"))
+        );
+    }
+}
+
+#[test]
+fn under_name_constraints_a_certificate_with_no_checked_name_is_refused() {
+    let servers = constrained_servers();
+    for server in &servers {
+        assert_turned_away!(
+            server,
+            Unauthenticated,
+            "with a DNS name",
+            secure(client_tls_as("dev-common-name.pem"))
+        );
+    }
+    assert_turned_away!(
+        servers[0],
+        Unauthenticated,
+        "with a DNS name",
+        secure(client_tls_as("mail-dns-name.pem"))
+    );
+}
+
+#[test]
+fn one_roots_name_constraints_leave_another_roots_users_alone() {
+    let tls = server_tls().require_client_certificate(pem("dev-authority.pem") + &pem("root.pem")).unwrap();
+    let server = Running::new(Server::builder().secure(tls));
+    assert_admitted!(server, "alice by Certificate", secure(client_tls_as("alice.pem")));
+    assert_admitted!(
+        server,
+        "db.dev.example.com by Certificate",
+        secure(client_tls_as("dev-overreaching.pem"))
+    );
 }

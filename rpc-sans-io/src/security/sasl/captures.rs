@@ -176,24 +176,25 @@ fn neither_side_takes_less_protection_than_it_was_given() {
 
 /// Hadoop always takes 3des, so this is from the JDK's DIGEST-MD5 client alone, told to use rc4.
 #[test]
-fn rc4_tokens_from_java_unwrap() {
+fn neither_side_can_be_steered_to_rc4() {
     let response = [
         r#"charset=utf-8,username="AAVhbGljZQAAAAAAAA==",realm="default","#,
         r#"nonce="CUrNzrRkgfBW0Ho/LQ4n7ScKsDGUa4FWKpnWqB3N",nc=00000001,"#,
         r#"cnonce="pSP8VfJ35qkscFO/eR9LAoeiHJsYHaK3+a4NWfQj",digest-uri="/default",maxbuf=65536,"#,
         r#"response=f660cdf1b8b93130a923ce3d105d73f3,qop=auth-conf,cipher="rc4""#,
     ];
-    let tokens: [&[u8]; 2] = [
-        b"\x0a\xc7\x32\xeb\x97\x2f\xcd\x39\x30\xc9\x09\xbc\x37\x9b\xdf\x00\x01\x00\x00\x00\x00",
-        b"\x3b\x23\xf2\xe2\xd3\xcd\x30\xd8\x36\x98\x55\x4c\x18\x22\xf1\x10\x00\x01\x00\x00\x00\x01",
-    ];
     let mut input = capture("token-auth")[0][..2].concat();
     Side::Client
         .write(State::Initiate, Some(response.concat().as_bytes()), &[super::digest::offer("")], &mut input)
         .unwrap();
-    for token in tokens {
-        Side::Client.write(State::Wrap, Some(token), &[], &mut input).unwrap();
-    }
     let mut server = server(Protection::Privacy, || Ok("CUrNzrRkgfBW0Ho/LQ4n7ScKsDGUa4FWKpnWqB3N".into()));
-    assert_eq!(feed(&mut *server, &input).unwrap().0, [&PREAMBLE[..], b"firstsecond"].concat());
+    let error = feed(&mut *server, &input).unwrap_err();
+    assert!(error.to_string().contains("needs the cipher 3des"), "{error}");
+
+    let challenge = r#"realm="default",nonce="any",qop="auth-conf",cipher="rc4",algorithm=md5-sess"#;
+    let mut offer = Vec::new();
+    Side::Server.write(State::Negotiate, None, &[super::digest::offer(challenge)], &mut offer).unwrap();
+    let mut client = client(Protection::Privacy, || Ok("any".into()), "test-password");
+    let error = feed(&mut *client, &offer).unwrap_err();
+    assert!(error.to_string().contains("needs the cipher 3des"), "{error}");
 }

@@ -1,19 +1,19 @@
 //! The client's settings, and its half of the negotiation.
 
 use std::boxed::Box;
-use std::string::String;
 use std::vec::Vec;
 use std::{format, io};
 
 use rpc_proto::wire::hadoop::{AUTH_SASL, PREAMBLE};
 use rpc_proto::wire::{Dialect, Framer, Hadoop, Inbox, PREAMBLE_LEN};
-use rpc_proto::{ErrorKind, Outcome, RemoteError, RpcError};
+use rpc_proto::{ErrorKind, Escaped, Outcome, RemoteError, RpcError};
 
 use super::channel::{Channel, fill};
 #[cfg(feature = "kerberos")]
 use super::kerberos::{self, Principal, TicketRequest};
-use super::mechanism::{Initiated, Initiator, Method};
+use super::mechanism::{Agreement, Initiated, Initiator, Method};
 use super::message::{Message, Offer, Side, State};
+use super::token_file::NoToken;
 use super::{MAX_WRAPPED_FRAME, Protection, Token, TokenFile, digest, list, refused};
 use crate::security::{Connector, Identity, Layer, Level, Peer, Progress};
 
@@ -51,7 +51,7 @@ impl ClientSasl {
         }
     }
 
-    /// Settings with the tokens that `HADOOP_TOKEN_FILE_LOCATION` names, as a YARN container needs.
+    /// Settings with the tokens of [`TokenFile::from_environment`], as a YARN container needs.
     pub fn from_environment(protection: Protection) -> io::Result<Self> {
         Ok(Self::new(protection).token_file(TokenFile::from_environment()?))
     }
@@ -62,6 +62,10 @@ impl ClientSasl {
     }
 
     /// Shows each server the token in `file` whose service is its `host:port` or `address:port`.
+    ///
+    /// A token for a logical name, such as `ha-hdfs:cluster`, does not say which servers it is for. Give it to
+    /// [`token`](Self::token): while it is only in `file`, the client refuses to call as anyone but its owner
+    /// where it has no other token.
     pub fn token_file(self, file: TokenFile) -> Self {
         Self { token_file: Some(file), ..self }
     }
@@ -86,11 +90,11 @@ impl ClientSasl {
     }
 
     /// The token for `server`, or why there is none.
-    fn token_for(&self, server: &Peer<'_>) -> Result<Token, String> {
+    fn token_for(&self, server: &Peer<'_>) -> Result<Token, NoToken> {
         match (&self.token, &self.token_file) {
             (Some(token), _) => Ok(token.clone()),
             (None, Some(file)) => file.select(server).cloned(),
-            (None, None) => Err("it has no token".into()),
+            (None, None) => Err(NoToken { cause: "it has no token".into(), candidates: Vec::new() }),
         }
     }
 }
@@ -112,6 +116,7 @@ impl Connector for ClientSasl {
             channel: Channel::new(Side::Client, self.wrapped_limit),
             protection: self.protection,
             token: self.token_for(server),
+            server_takes_tokens: false,
             #[cfg(feature = "kerberos")]
             server_principal: self.server_principal.as_ref().map(|principal| principal.on(server.host)),
             #[cfg(feature = "kerberos")]
@@ -129,7 +134,8 @@ impl Connector for ClientSasl {
 struct ClientLayer {
     channel: Channel,
     protection: Protection,
-    token: Result<Token, String>,
+    token: Result<Token, NoToken>,
+    server_takes_tokens: bool,
     #[cfg(feature = "kerberos")]
     server_principal: Option<Principal>,
     #[cfg(feature = "kerberos")]
@@ -172,7 +178,7 @@ impl ClientLayer {
             #[cfg(feature = "kerberos")]
             _ if self.ticket.is_some() => return Err(message.out_of_turn()),
             (State::Negotiate, None) => self.negotiate(message, output)?,
-            (State::Success, None) if self.simple_fallback => self.channel.open(None),
+            (State::Success, None) if self.simple_fallback => self.open(None)?,
             (State::Success, None) => return Err(self.no_method("SIMPLE", true)),
             (State::Challenge, Some(mut mechanism)) => {
                 Side::Client.write(
@@ -183,13 +189,14 @@ impl ClientLayer {
                 )?;
                 self.mechanism = Some(mechanism);
             }
-            (State::Success, Some(mechanism)) => self.channel.open(Some(mechanism.finish(message.token)?)),
+            (State::Success, Some(mechanism)) => self.open(Some(mechanism.finish(message.token)?))?,
             _ => return Err(message.out_of_turn()),
         }
         Ok(())
     }
 
     fn negotiate(&mut self, message: &Message<'_>, output: &mut Vec<u8>) -> Result<(), RpcError> {
+        self.server_takes_tokens = message.offers().any(|offer| offer.is(digest::METHOD));
         for offer in message.offers() {
             if let (true, Ok(token)) = (offer.is(digest::METHOD), &self.token) {
                 let initiated = digest::initiate(&offer, token, self.protection, &(self.nonce)()?)?;
@@ -203,13 +210,31 @@ impl ClientLayer {
         }
         match message.offers().find(|offer| offer.is(SIMPLE)) {
             Some(simple) if self.simple_fallback => {
-                self.channel.open(None);
+                self.open(None)?;
                 Side::Client.write(State::Initiate, None, &[simple], output)
             }
             simple => {
                 Err(self.no_method(&list(message.offers().map(|offer| offer.method)), simple.is_some()))
             }
         }
+    }
+
+    /// Ends the handshake, unless Java would have used a token, and so called as another user.
+    fn open(&mut self, agreement: Option<Agreement>) -> Result<(), RpcError> {
+        let user = agreement.as_ref().map(|agreement| &agreement.identity.name);
+        if self.server_takes_tokens
+            && let Err(NoToken { candidates, .. }) = &self.token
+            && let Some(token) =
+                candidates.iter().find(|token| user.is_none() || token.owner().as_ref() != user)
+        {
+            return Err(refused(format_args!(
+                "the calls would not run as the owner of the token for {}: pass the token that is meant to \
+                 `ClientSasl::token`, or leave the token file out",
+                Escaped(token.service())
+            )));
+        }
+        self.channel.open(agreement);
+        Ok(())
     }
 
     fn initiate(
@@ -224,8 +249,11 @@ impl ClientLayer {
 
     fn no_method(&self, offered: &str, simple: bool) -> RpcError {
         let mut cause = format!("the server offers {offered}, and the client has no credential for that");
-        if let (true, Err(why)) = (offered.contains(digest::METHOD.0), &self.token) {
-            cause += &format!(": {why}");
+        if let (true, Err(missing)) = (self.server_takes_tokens, &self.token) {
+            cause += &format!(": {}", missing.cause);
+            if !missing.candidates.is_empty() {
+                cause += "; pass the token that is meant to `ClientSasl::token`";
+            }
         }
         if offered.contains("KERBEROS") {
             cause += "; Kerberos needs `ClientSasl::kerberos`";

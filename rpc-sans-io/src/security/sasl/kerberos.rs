@@ -166,15 +166,51 @@ impl ServerKey {
         self.principal.offer()
     }
 
-    pub(super) fn responder(&self, least: Protection) -> Box<dyn Responder> {
-        Box::new(Server { context: ServerCtx::new(Some(self.credential.clone())), least, offered: false })
+    pub(super) fn responder(&self, least: Protection, other_realms: &[String]) -> Box<dyn Responder> {
+        let context = ServerCtx::new(Some(self.credential.clone()));
+        Box::new(Server { context, least, other_realms: other_realms.into(), offered: false })
     }
 }
 
 struct Server {
     context: ServerCtx,
     least: Protection,
+    /// The realms whose principals are admitted, beside the server's own.
+    other_realms: Vec<String>,
     offered: bool,
+}
+
+impl Server {
+    /// The KDC also issues tickets to every realm that it trusts, each of which can have an `alice` of its own.
+    fn check_realm(&self) -> Result<(), RpcError> {
+        let (client, server) = (text(self.context.source_name())?, text(self.context.target_name())?);
+        let realm = realm_of(&client);
+        if realm == realm_of(&server) || self.other_realms.iter().any(|other| other == realm) {
+            return Ok(());
+        }
+        Err(refused(format_args!(
+            "{} is not of the server's realm: to admit its realm, call `ServerSasl::trust_realm`",
+            Escaped(&client)
+        )))
+    }
+}
+
+/// What follows the first `@` that no backslash escapes.
+fn realm_of(principal: &str) -> &str {
+    let mut rest = principal.chars();
+    while let Some(character) = rest.next() {
+        match character {
+            '@' => break,
+            '\\' => _ = rest.next(),
+            _ => {}
+        }
+    }
+    rest.as_str()
+}
+
+fn text(principal: Result<Name, Error>) -> Result<String, RpcError> {
+    let bytes = principal.and_then(|name| name.display_name()).map_err(failed)?;
+    String::from_utf8(bytes.to_vec()).map_err(|_| sasl_failure("a Kerberos principal is not UTF-8"))
 }
 
 impl Responder for Server {
@@ -191,6 +227,7 @@ impl Responder for Server {
         let choice = Layers::read(&mut self.context, token)?;
         let protection =
             self.least.admit(Protection::ALL.into_iter().find(|&level| bit(level) == choice.bits))?;
+        self.check_realm()?;
         let agreement = agree(self.context, protection, choice.buffer)?;
         if !choice.acts_as.is_empty() && choice.acts_as != agreement.identity.name.as_bytes() {
             return Err(sasl_failure("the client's authorization id is not its principal"));
@@ -239,9 +276,7 @@ fn agree(
     if protection > Protection::Authentication && !flags.intersects(ORDERED) {
         return Err(sasl_failure("the Kerberos context cannot detect replayed frames"));
     }
-    let name = context.source_name().and_then(|name| name.display_name()).map_err(failed)?;
-    let name = str::from_utf8(&name).map_err(|_| sasl_failure("the client's principal is not UTF-8"))?;
-    let identity = Identity { name: name.into(), real_user: None, proof: Proof::Kerberos };
+    let identity = Identity { name: text(context.source_name())?, real_user: None, proof: Proof::Kerberos };
     Agreement::new(
         identity,
         protection,
@@ -266,17 +301,66 @@ impl<C: SecurityContext + Send> Wrapper for Seal<C> {
             .union(MajorFlags::GSS_S_OLD_TOKEN)
             .union(MajorFlags::GSS_S_UNSEQ_TOKEN)
             .union(MajorFlags::GSS_S_GAP_TOKEN);
-        plain.extend_from_slice(&self.context.unwrap(token).map_err(|error| {
+        let unwrapped = self.context.unwrap(token).map_err(|error| {
             if error.major.intersects(OUT_OF_SEQUENCE) {
                 broken("a wrapped frame is out of sequence: it was replayed, or another was lost")
             } else {
                 broken(format_args!("a wrapped frame fails its integrity check: it was altered: {error}"))
             }
-        })?);
+        })?;
+        if self.encrypt && !is_encrypted(token) {
+            return Err(broken(
+                "privacy was agreed, and a frame is only signed: the peer must encrypt each one",
+            ));
+        }
+        plain.extend_from_slice(&unwrapped);
         Ok(())
+    }
+}
+
+/// Whether the header of a genuine wrap token says that it is encrypted. GSSAPI unwraps signed and encrypted
+/// tokens alike, and its Rust binding does not say which one it was given.
+fn is_encrypted(token: &[u8]) -> bool {
+    const SEALED: u8 = 0x02;
+    /// Kerberos's object identifier, with its tag and length.
+    const OID_LEN: usize = 11;
+    // RFC 2743, 3.1: the tokens of older ciphers start with a tag, a DER length and the mechanism.
+    let header = match *token {
+        [0x60, 0..0x80, ref rest @ ..] => rest.get(OID_LEN..),
+        [0x60, length, ref rest @ ..] => rest.get(usize::from(length & 0x7f) + OID_LEN..),
+        _ => Some(token),
+    };
+    match header {
+        // RFC 4121, 4.2.6.2.
+        Some([0x05, 0x04, flags, ..]) => flags & SEALED != 0,
+        // RFC 1964, 1.2.2: the algorithm that signs, and then the one that seals.
+        Some([0x02, 0x01, _, _, first, second, ..]) => [*first, *second] != [0xff, 0xff],
+        _ => false,
     }
 }
 
 fn failed(error: Error) -> RpcError {
     sasl_failure(format_args!("Kerberos: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_escaped_at_sign_does_not_start_the_realm() {
+        assert_eq!(realm_of(r"bob\@EXAMPLE.COM@OTHER.COM"), "OTHER.COM");
+        assert_eq!(realm_of(r"bob@OTHER\@EXAMPLE.COM"), r"OTHER\@EXAMPLE.COM");
+        assert_eq!(realm_of(r"bob\\@EXAMPLE.COM"), "EXAMPLE.COM");
+    }
+
+    #[test]
+    fn the_tokens_of_older_ciphers_say_whether_they_are_encrypted() {
+        let oid = b"\x06\x09\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
+        for start in [&b"\x60\x30"[..], b"\x60\x82\x01\x30"] {
+            assert!(is_encrypted(&[start, oid, b"\x02\x01\x11\x00\x10\x00\xff\xff"].concat()));
+            assert!(!is_encrypted(&[start, oid, b"\x02\x01\x11\x00\xff\xff\xff\xff"].concat()));
+            assert!(!is_encrypted(start));
+        }
+    }
 }

@@ -24,6 +24,8 @@ pub struct ServerSasl {
     secrets: Option<Arc<dyn SecretStore>>,
     #[cfg(feature = "kerberos")]
     key: Option<ServerKey>,
+    #[cfg(feature = "kerberos")]
+    other_realms: Vec<std::string::String>,
     wrapped_limit: u32,
     pub(super) nonce: digest::Nonce,
 }
@@ -36,6 +38,8 @@ impl ServerSasl {
             secrets: None,
             #[cfg(feature = "kerberos")]
             key: None,
+            #[cfg(feature = "kerberos")]
+            other_realms: Vec::new(),
             wrapped_limit: MAX_WRAPPED_FRAME,
             nonce: digest::random_nonce,
         }
@@ -47,10 +51,18 @@ impl ServerSasl {
     }
 
     /// Takes Kerberos tickets for `principal`, such as `nn/host.example.com@EXAMPLE.COM`. Its key must be in
-    /// the default keytab, or the one that `KRB5_KTNAME` names. The realm may be left out.
+    /// the default keytab, or the one that `KRB5_KTNAME` names. The realm may be left out. Only clients
+    /// of the server's own realm are admitted, and of those given to [`trust_realm`](Self::trust_realm).
     #[cfg(feature = "kerberos")]
     pub fn kerberos(self, principal: &str) -> std::io::Result<Self> {
         Ok(Self { key: Some(ServerKey::load(principal)?), ..self })
+    }
+
+    /// Also admits the Kerberos principals of `realm`, which the KDC must trust. Case matters.
+    #[cfg(feature = "kerberos")]
+    pub fn trust_realm(mut self, realm: &str) -> Self {
+        self.other_realms.push(realm.into());
+        self
     }
 
     /// Sets the longest wrapped frame that a proven client may send. The default is 128 MiB and 1 KiB.
@@ -66,6 +78,10 @@ impl Acceptor for ServerSasl {
 
     fn authenticates(&self) -> bool {
         true
+    }
+
+    fn protects(&self) -> bool {
+        self.protection > Protection::Authentication
     }
 
     fn accept(&self) -> Result<Box<dyn Layer>, RpcError> {
@@ -170,7 +186,7 @@ impl ServerLayer {
         #[cfg(feature = "kerberos")]
         if let Some(key) = &self.settings.key {
             offers.push(key.offer());
-            mechanisms.push((kerberos::METHOD, key.responder(*protection)));
+            mechanisms.push((kerberos::METHOD, key.responder(*protection, &self.settings.other_realms)));
         }
         if offers.is_empty() {
             return Err(refused(

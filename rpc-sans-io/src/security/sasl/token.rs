@@ -42,6 +42,16 @@ impl Token {
     pub fn service(&self) -> &str {
         &self.service
     }
+
+    /// The user, if it is a delegation token.
+    pub(super) fn owner(&self) -> Option<String> {
+        DelegationIdentifier::parse(&self.identifier).ok().map(|identifier| identifier.owner)
+    }
+
+    /// Whether `service` is one of those that it lists, with commas between.
+    pub(super) fn is_for(&self, service: &str) -> bool {
+        self.service.split(',').any(|own| own.trim().eq_ignore_ascii_case(service.trim()))
+    }
 }
 
 impl fmt::Debug for Token {

@@ -5,6 +5,8 @@ use std::string::String;
 use std::vec::Vec;
 use std::{env, format, fs, io};
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rpc_proto::wire::fields::{Cursor, Fields, Value};
 use rpc_proto::writable::{CodecError, DataInput};
 
@@ -12,6 +14,7 @@ use super::{Token, invalid, list};
 use crate::security::Peer;
 
 const LOCATION: &str = "HADOOP_TOKEN_FILE_LOCATION";
+const ENCODED: &str = "HADOOP_TOKEN";
 
 /// The tokens of a file that YARN, `hdfs fetchdt` or `hadoop dtutil` wrote. Its secret keys are skipped.
 #[derive(Clone, Debug)]
@@ -19,17 +22,28 @@ pub struct TokenFile {
     tokens: Vec<Token>,
 }
 
+/// Why a client shows a server no token.
+pub(super) struct NoToken {
+    pub(super) cause: String,
+    /// The tokens that may be meant for the server all the same.
+    pub(super) candidates: Vec<Token>,
+}
+
 impl TokenFile {
-    /// Reads the files that `HADOOP_TOKEN_FILE_LOCATION` names, with commas between them.
+    /// Reads the files that `HADOOP_TOKEN_FILE_LOCATION` names, and then the tokens that `HADOOP_TOKEN` holds
+    /// in Hadoop's URL encoding. Each is a list with commas between, and one of them must have an entry.
     pub fn from_environment() -> io::Result<Self> {
-        let paths = env::var(LOCATION).map_err(|error| invalid(format_args!("{LOCATION}: {error}")))?;
-        let paths: Vec<_> = paths.split(',').map(str::trim).filter(|path| !path.is_empty()).collect();
-        if paths.is_empty() {
+        let (paths, encoded) = (entries(LOCATION)?, entries(ENCODED)?);
+        if paths.is_empty() && encoded.is_empty() {
             return Err(invalid(format_args!("{LOCATION} names no file")));
         }
         let mut tokens = Vec::new();
         for path in paths {
             tokens.extend(Self::read(path).map_err(|error| within(LOCATION, &error))?.tokens);
+        }
+        for text in encoded {
+            tokens
+                .push(decode(&text).ok_or_else(|| invalid(format_args!("{ENCODED} holds a damaged token")))?);
         }
         Ok(Self { tokens })
     }
@@ -60,32 +74,59 @@ impl TokenFile {
 
     /// The last token for `service`, such as `ha-hdfs:cluster`. A token may list several, with commas between.
     pub fn find(&self, service: &str) -> Option<&Token> {
-        let names = |token: &&Token| {
-            token.service.split(',').any(|own| own.trim().eq_ignore_ascii_case(service.trim()))
-        };
-        self.tokens.iter().rfind(names)
+        self.tokens.iter().rfind(|token| token.is_for(service))
     }
 
-    /// The token for `server`, or why there is none. Java names a service by address, or by host if
-    /// `hadoop.security.token.service.use_ip` is false.
-    pub(super) fn select(&self, server: &Peer<'_>) -> Result<&Token, String> {
-        let mut names = Vec::new();
-        if let Some(address) = server.address {
-            names.extend([format!("{address}"), format!("{}:{}", server.host, address.port())]);
-            names.dedup();
-        }
-        names.iter().find_map(|name| self.find(name)).or_else(|| self.find_ipv6(server)).ok_or_else(|| {
+    /// The token for `server`. Of several for one user it is the last, which is the newest.
+    pub(super) fn select(&self, server: &Peer<'_>) -> Result<&Token, NoToken> {
+        let names = service_names(server);
+        let Some((name, token)) = names.iter().find_map(|name| Some((name, self.find(name)?))) else {
             let services = list(self.tokens.iter().map(Token::service));
-            format!("it has no token for {} (its tokens are for: {services})", names.join(" or "))
+            // Java learns from its configuration which servers a name such as `ha-hdfs:cluster` stands for.
+            let is_logical = |token: &&Token| token.service.starts_with("ha-") && !has_port(&token.service);
+            return Err(NoToken {
+                cause: format!("it has no token for {} (its tokens are for: {services})", names.join(" or ")),
+                candidates: self.tokens.iter().filter(is_logical).cloned().collect(),
+            });
+        };
+        let matching = self.tokens.iter().filter(|token| token.is_for(name));
+        if matching.clone().all(|other| other.owner() == token.owner()) {
+            return Ok(token);
+        }
+        Err(NoToken {
+            cause: format!("its tokens for {name} are not all one user's"),
+            candidates: matching.cloned().collect(),
         })
     }
+}
 
-    /// Java writes every group of an IPv6 address, and no brackets.
-    fn find_ipv6(&self, server: &Peer<'_>) -> Option<&Token> {
-        let core::net::SocketAddr::V6(address) = server.address? else { return None };
-        let groups = address.ip().segments().map(|group| format!("{group:x}"));
-        self.find(&format!("{}:{}", groups.join(":"), address.port()))
+/// Java names a service by address, or by host if `hadoop.security.token.service.use_ip` is false.
+fn service_names(server: &Peer<'_>) -> Vec<String> {
+    let Some(address) = server.address else { return Vec::new() };
+    let mut names = Vec::from([format!("{address}"), format!("{}:{}", server.host, address.port())]);
+    if let core::net::IpAddr::V6(ip) = address.ip() {
+        // Java writes every group, and no brackets.
+        let groups = ip.segments().map(|group| format!("{group:x}"));
+        names.push(format!("{}:{}", groups.join(":"), address.port()));
     }
+    names.dedup();
+    names
+}
+
+fn has_port(service: &str) -> bool {
+    service.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+}
+
+/// The entries of the list in `variable`.
+fn entries(variable: &str) -> io::Result<Vec<String>> {
+    let text = env::var_os(variable).unwrap_or_default();
+    let text = text.to_str().ok_or_else(|| invalid(format_args!("{variable} is not UTF-8")))?;
+    Ok(text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(Into::into).collect())
+}
+
+/// Reads what Java's `Token.encodeToUrlString` writes.
+fn decode(text: &str) -> Option<Token> {
+    read_token(&mut DataInput::new(&mut BASE64_URL_SAFE_NO_PAD.decode(text).ok()?)).ok()
 }
 
 fn within(place: impl core::fmt::Display, error: &io::Error) -> io::Error {
@@ -93,16 +134,21 @@ fn within(place: impl core::fmt::Display, error: &io::Error) -> io::Error {
 }
 
 fn read_writable(input: &mut DataInput<'_>) -> Result<Vec<Token>, CodecError> {
-    let length =
-        |input: &mut DataInput<'_>| usize::try_from(input.vlong()?).map_err(|_| CodecError::Malformed);
-    let bytes =
-        |input: &mut DataInput<'_>| length(input).and_then(|len| input.bytes(len)).map(<[u8]>::to_vec);
-    let tokens = (0..length(input)?).map(|_| {
+    let tokens = (0..read_length(input)?).map(|_| {
         let _alias = input.text()?;
-        let (identifier, password) = (bytes(input)?, bytes(input)?);
-        Ok(Token { identifier, password, kind: input.text()?.into(), service: input.text()?.into() })
+        read_token(input)
     });
     tokens.collect()
+}
+
+fn read_token(input: &mut DataInput<'_>) -> Result<Token, CodecError> {
+    let mut bytes = || read_length(input).and_then(|len| input.bytes(len)).map(<[u8]>::to_vec);
+    let (identifier, password) = (bytes()?, bytes()?);
+    Ok(Token { identifier, password, kind: input.text()?.into(), service: input.text()?.into() })
+}
+
+fn read_length(input: &mut DataInput<'_>) -> Result<usize, CodecError> {
+    usize::try_from(input.vlong()?).map_err(|_| CodecError::Malformed)
 }
 
 /// CredentialsProto, whose field 1 holds pairs of an alias and a TokenProto.

@@ -2,6 +2,7 @@
 //!
 //! Certificates and keys are given as the contents of PEM files. One file may hold both a chain and its key.
 
+mod clients;
 mod pem;
 mod session;
 
@@ -17,6 +18,7 @@ use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection};
 
+use self::clients::ClientRoots;
 use self::session::Session;
 use super::errors::{self, invalid};
 use super::{Acceptor, Connector, Layer, Level, Peer};
@@ -82,7 +84,7 @@ impl Connector for ClientTls {
     fn connect(&self, _: Dialect, server: &Peer<'_>) -> Result<Box<dyn Layer>, RpcError> {
         let name = self.server_name.clone().map_or_else(|| server_name(server.host), Ok).map_err(refused)?;
         let connection = ClientConnection::new(self.config.clone(), name).map_err(refused)?;
-        Ok(Box::new(Session::new(connection.into())))
+        Ok(Box::new(Session::new(connection.into(), None)))
     }
 }
 
@@ -96,7 +98,7 @@ impl fmt::Debug for ClientTls {
 #[derive(Clone)]
 pub struct ServerTls {
     config: Arc<ServerConfig>,
-    authenticates: bool,
+    client_roots: Option<Arc<ClientRoots>>,
 }
 
 impl ServerTls {
@@ -107,6 +109,9 @@ impl ServerTls {
 
     /// Takes only clients with a certificate from an authority in `roots`. The user is the certificate's
     /// last common name or, if it has none, its first DNS, URI or email name.
+    ///
+    /// Under a CA with name constraints the user is a DNS name, since only those are checked against them:
+    /// the one that equals the common name, or else the first.
     pub fn require_client_certificate(self, roots: impl AsRef<[u8]>) -> io::Result<Self> {
         Self::build(self.config.cert_resolver.clone(), Some(pem::roots(roots.as_ref())?))
     }
@@ -115,11 +120,9 @@ impl ServerTls {
         certificate: Arc<dyn rustls::server::ResolvesServerCert>,
         client_roots: Option<RootCertStore>,
     ) -> io::Result<Self> {
-        let authenticates = client_roots.is_some();
-        let verifier = match client_roots {
-            Some(roots) => WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
-                .build()
-                .map_err(invalid)?,
+        let client_roots = client_roots.map(|roots| Arc::new(ClientRoots(roots)));
+        let verifier = match &client_roots {
+            Some(roots) => roots.verifier().map_err(invalid)?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let mut config = ServerConfig::builder_with_provider(provider())
@@ -130,7 +133,7 @@ impl ServerTls {
         // Connections are long-lived, and without resumption each one checks the certificates afresh.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Ok(Self { config: Arc::new(config), authenticates })
+        Ok(Self { config: Arc::new(config), client_roots })
     }
 }
 
@@ -140,17 +143,18 @@ impl Acceptor for ServerTls {
     }
 
     fn authenticates(&self) -> bool {
-        self.authenticates
+        self.client_roots.is_some()
     }
 
     fn accept(&self) -> Result<Box<dyn Layer>, RpcError> {
-        Ok(Box::new(Session::new(ServerConnection::new(self.config.clone()).map_err(refused)?.into())))
+        let connection = ServerConnection::new(self.config.clone()).map_err(refused)?;
+        Ok(Box::new(Session::new(connection.into(), self.client_roots.clone())))
     }
 }
 
 impl fmt::Debug for ServerTls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerTls").field("authenticates", &self.authenticates).finish_non_exhaustive()
+        f.debug_struct("ServerTls").field("authenticates", &self.authenticates()).finish_non_exhaustive()
     }
 }
 

@@ -1,19 +1,15 @@
 //! One connection's TLS, on either side.
 
 use std::io::{BufRead, Write};
-use std::string::{String, ToString};
+use std::sync::Arc;
 use std::vec::Vec;
 use std::{fmt, format};
 
 use rpc_proto::wire::{Buffer, Failure, Framer, Hadoop, MAX_FRAME, Response};
 use rpc_proto::{ErrorKind, Proof, RpcError};
 use rustls::{AlertDescription as Alert, CertificateError, Connection, Error};
-use x509_cert::Certificate;
-use x509_cert::der::Decode;
-use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
-use x509_cert::ext::pkix::SubjectAltName;
-use x509_cert::ext::pkix::name::{DirectoryString, GeneralName};
 
+use super::clients::ClientRoots;
 use super::refused;
 use crate::security::{Identity, Layer, Progress, errors};
 
@@ -27,6 +23,8 @@ const UNEXPECTED_MESSAGE: [u8; 7] = [ALERT, 3, 3, 0, 2, 2, 10];
 
 pub(super) struct Session {
     connection: Connection,
+    /// Only on a server that requires certificates.
+    client_roots: Option<Arc<ClientRoots>>,
     identity: Option<Identity>,
     /// Whether the peer has sent a byte.
     heard: bool,
@@ -35,8 +33,8 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(connection: Connection) -> Self {
-        Self { connection, identity: None, heard: false, accepted: false }
+    pub(super) fn new(connection: Connection, client_roots: Option<Arc<ClientRoots>>) -> Self {
+        Self { connection, client_roots, identity: None, heard: false, accepted: false }
     }
 
     /// Tells a peer without TLS from one with a fault, and answers a plain client in a form that it reads.
@@ -77,12 +75,8 @@ impl Session {
 
     /// An empty name is left for the gate to refuse, since it can tell the client why.
     fn client_identity(&self) -> Option<Identity> {
-        let (Connection::Server(_), Some([own, ..])) =
-            (&self.connection, self.connection.peer_certificates())
-        else {
-            return None;
-        };
-        Some(Identity { name: name_in(own).unwrap_or_default(), real_user: None, proof: Proof::Certificate })
+        let name = self.client_roots.as_ref()?.user_of(self.connection.peer_certificates()?);
+        Some(Identity { name: name.unwrap_or_default(), real_user: None, proof: Proof::Certificate })
     }
 
     /// In TLS 1.3 a client sends calls before it learns that the server refused its certificate.
@@ -146,22 +140,6 @@ impl Layer for Session {
     fn identity(&self) -> Option<&Identity> {
         self.identity.as_ref()
     }
-}
-
-fn name_in(certificate: &[u8]) -> Option<String> {
-    let certificate = Certificate::from_der(certificate).ok()?;
-    let certificate = certificate.tbs_certificate();
-    // The last is the most specific: Active Directory puts `CN=Users` before each user's own.
-    if let Some(name) = certificate.subject().iter().filter(|part| part.oid == COMMON_NAME).last() {
-        return Some(DirectoryString::try_from(&name.value).ok()?.value().into_owned());
-    }
-    let (_, SubjectAltName(names)) = certificate.get_extension().ok()??;
-    names.iter().find_map(|name| match name {
-        GeneralName::DnsName(name)
-        | GeneralName::UniformResourceIdentifier(name)
-        | GeneralName::Rfc822Name(name) => Some(name.to_string()),
-        _ => None,
-    })
 }
 
 fn broken(cause: impl fmt::Display) -> RpcError {

@@ -93,7 +93,13 @@ impl Options {
     fn token(&self, variable: Option<OsString>) -> io::Result<Option<Vec<u8>>> {
         let Some(path) = &self.token_file else {
             let token = self.token.clone().or(variable).unwrap_or_default();
-            return Ok(Some(token.as_encoded_bytes().trim_ascii().to_vec()).filter(|token| !token.is_empty()));
+            return match token.as_encoded_bytes().trim_ascii() {
+                [] if self.token.is_some() => {
+                    Err(io::Error::other("--token is blank: give a token, or leave it out"))
+                }
+                [] => Ok(None),
+                token => Ok(Some(token.into())),
+            };
         };
         let bytes = read(path)?;
         if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {

@@ -1,11 +1,16 @@
 use std::process::Command;
 use std::time::Duration;
 
-use rpc_sans_io::Proof;
+use libgssapi::context::{ClientCtx, CtxFlags, SecurityContext};
+use libgssapi::name::Name;
+use libgssapi::oid::{GSS_MECH_KRB5, GSS_NT_KRB5_PRINCIPAL};
 use rpc_sans_io::security::sasl::Protection::{self, Authentication, Integrity, Privacy};
 use rpc_sans_io::security::sasl::{ClientSasl, Secret, ServerSasl, Token};
 use rpc_sans_io::security::{Acceptor, Connector, Peer};
-use rpc_sans_io::wire::Dialect;
+use rpc_sans_io::wire::fields::{Cursor, Fields};
+use rpc_sans_io::wire::hadoop::write_sasl_request;
+use rpc_sans_io::wire::{Buffer, Dialect};
+use rpc_sans_io::{ErrorKind, Outcome, Proof};
 
 use super::pair::{End, LOCALHOST, Pair, assert_conveys_however_split, assert_detects_meddling, is_readable};
 use crate::environment::with_kdc;
@@ -45,6 +50,48 @@ fn meddling_with_wrapped_frames_is_detected() {
         for level in [Integrity, Privacy] {
             assert_detects_meddling(&client(level), &server(level));
         }
+    });
+}
+
+/// Sends `server` an RpcSaslProto for Kerberos, and gives the token of the one that answers.
+fn exchange(server: &mut End, state: u8, token: &[u8]) -> Vec<u8> {
+    let mut frame = Vec::new();
+    write_sasl_request(&mut frame.writer(), |out| {
+        out.put(&[0x10, state]);
+        out.bytes_field(3, token);
+        out.bytes_field(4, b"\x0a\x08KERBEROS\x12\x06GSSAPI");
+    })
+    .unwrap();
+    server.output.clear();
+    let mut answer = Cursor(server.receive(&frame).output.get(4..).unwrap_or_default());
+    let message = answer.delimited().and_then(|_header| answer.delimited());
+    message.and_then(|message| Fields::new(message).bytes(3)).unwrap_or_default().into()
+}
+
+#[test]
+#[ignore = "needs MIT Kerberos"]
+fn at_privacy_a_frame_that_is_only_signed_is_refused() {
+    const NEGOTIATE: u8 = 1;
+    const INITIATE: u8 = 2;
+    const RESPONSE: u8 = 4;
+    const WRAP: u8 = 5;
+    const CHOOSE_PRIVACY: [u8; 4] = [4, 1, 0, 0];
+    with_kdc(|_| {
+        let name = Name::new(b"nn/localhost", Some(GSS_NT_KRB5_PRINCIPAL)).unwrap();
+        let flags = CtxFlags::GSS_C_MUTUAL_FLAG | CtxFlags::GSS_C_SEQUENCE_FLAG;
+        let mut client = ClientCtx::new(None, name, flags, Some(GSS_MECH_KRB5));
+        let server = &mut End::new(server(Privacy).accept());
+        exchange(server.receive(b"hrpc\x09\0\xdf"), NEGOTIATE, &[]);
+        let proof = exchange(server, INITIATE, &client.step(None, None).unwrap().unwrap());
+        client.step(Some(&proof), None).unwrap();
+        client.unwrap(&exchange(server, RESPONSE, &[])).unwrap();
+        exchange(server, RESPONSE, &client.wrap(false, &CHOOSE_PRIVACY).unwrap());
+
+        server.plain.clear();
+        exchange(server, WRAP, &client.wrap(true, b"encrypted").unwrap());
+        exchange(server, WRAP, &client.wrap(false, b"signed").unwrap());
+        server.assert_failed(ErrorKind::Protocol, Outcome::Unknown, "only signed");
+        assert_eq!(server.plain, b"encrypted");
     });
 }
 

@@ -2,34 +2,21 @@ use std::time::Duration;
 
 use rpc_sans_io::security::Peer;
 use rpc_sans_io::security::sasl::Protection::Integrity;
-use rpc_sans_io::security::sasl::{ClientSasl, DelegationIdentifier, Secret, ServerSasl, TokenFile};
+use rpc_sans_io::security::sasl::{ClientSasl, DelegationIdentifier, ServerSasl, TokenFile};
 
 use super::pair::Pair;
 use crate::environment::{credential_path, with_variable};
+use crate::fixture::{delegation_tokens, token_file};
 
 const LOCATION: &str = "HADOOP_TOKEN_FILE_LOCATION";
 
 fn connect(client: &ClientSasl, host: &str, address: &str) -> Pair {
-    let server = ServerSasl::new(Integrity).tokens(|identifier: &[u8]| {
-        Ok(Secret::new(DelegationIdentifier::parse(identifier)?.owner, "test-password"))
-    });
+    let server = delegation_tokens(ServerSasl::new(Integrity));
     Pair::in_pieces(client, &server, &Peer { host, address: Some(address.parse().unwrap()) }, usize::MAX)
 }
 
 fn user(pair: Pair) -> String {
     pair.opened(7).server.layer.identity().unwrap().name.clone()
-}
-
-/// A file in the Writable format, from each token's owner and service.
-fn file(tokens: &[(&str, &str)]) -> TokenFile {
-    let text = |text: &str| format!("{}{text}", text.len() as u8 as char);
-    let entry = |(owner, service): &(&str, &str)| {
-        ["alias", &format!("\0{}\0\0\0\0\0\0", text(owner)), "test-password", "KIND", service]
-            .map(text)
-            .concat()
-    };
-    let entries: String = tokens.iter().map(entry).collect();
-    TokenFile::parse(format!("HDTS\0{}{entries}\0", tokens.len() as u8 as char).as_bytes()).unwrap()
 }
 
 #[test]
@@ -47,7 +34,7 @@ fn javas_files_load_in_both_formats() {
 
 #[test]
 fn a_token_goes_only_to_the_server_that_its_service_names() {
-    let file = file(&[
+    let file = token_file(&[
         ("by-address", "10.0.0.1:8020"),
         ("by-host", "NN.example.com:8020"),
         ("in-a-list", "10.0.0.3:8032,10.0.0.4:8032"),
@@ -64,6 +51,38 @@ fn a_token_goes_only_to_the_server_that_its_service_names() {
 
     let client = client.token(file.find("ha-hdfs:cluster").unwrap().clone());
     assert_eq!(user(connect(&client, "other", "10.0.0.1:9000")), "by-name");
+}
+
+#[test]
+fn tokens_of_two_users_for_one_server_are_not_guessed_between() {
+    let connect = |owners: [&str; 2]| {
+        let file = token_file(&owners.map(|owner| (owner, "10.0.0.1:8020")));
+        connect(&ClientSasl::new(Integrity).token_file(file), "nn", "10.0.0.1:8020")
+    };
+    assert_eq!(user(connect(["bob", "bob"])), "bob");
+    connect(["bob", "hdfs"])
+        .client
+        .assert_refused("not all one user's; pass the token that is meant to `ClientSasl::token`");
+}
+
+#[test]
+fn the_environment_holds_tokens_too() {
+    // The token of `writable.tokens`.
+    let encoded = "DQAFYWxpY2UAAAAAAAANdGVzdC1wYXNzd29yZBVIREZTX0RFTEVHQVRJT05fVE9LRU4OMTI3LjAuMC4xOjgwMjA";
+    with_variable("HADOOP_TOKEN", encoded, || {
+        let client = ClientSasl::from_environment(Integrity).unwrap();
+        assert_eq!(user(connect(&client, "localhost", "127.0.0.1:8020")), "alice");
+    });
+}
+
+#[test]
+fn a_damaged_token_in_the_environment_is_not_skipped_or_shown() {
+    with_variable("HADOOP_TOKEN", "DQAFYWxp", || {
+        assert_eq!(
+            TokenFile::from_environment().unwrap_err().to_string(),
+            "HADOOP_TOKEN holds a damaged token"
+        );
+    });
 }
 
 #[test]

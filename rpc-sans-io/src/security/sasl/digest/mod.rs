@@ -17,10 +17,10 @@ use rpc_proto::{Proof, RemoteError, RpcError};
 use subtle::ConstantTimeEq;
 
 use self::directives::{Directives, quoted};
-use self::seal::{Cipher, Seal};
+use self::seal::{CIPHER, Seal, check_cipher};
 use super::mechanism::{Agreement, Initiated, Initiator, MAX_TOKEN, Method, Responder, Step};
 use super::message::{Offer, Side};
-use super::{DelegationIdentifier, Protection, Secret, SecretStore, Token, refused, sasl_failure};
+use super::{Protection, Secret, SecretStore, Token, refused, sasl_failure};
 use crate::security::Identity;
 
 pub(super) const METHOD: Method = ("TOKEN", "DIGEST-MD5");
@@ -52,7 +52,7 @@ pub(super) fn initiate(
 ) -> Result<Initiated, RpcError> {
     let challenge = Directives::parse(offer.challenge.unwrap_or_default())?;
     let protection = least.choose(|level| challenge.lists("qop", "auth", qop(level)))?;
-    let cipher = Cipher::choose(protection, |name| challenge.lists("cipher", "", name))?;
+    check_cipher(protection, challenge.lists("cipher", "", CIPHER))?;
     let user = BASE64.encode(&token.identifier);
     let uri = format!("{}/{}", offer.protocol.unwrap_or_default(), offer.server_id.unwrap_or_default());
     let (realm, nonce) = (challenge.get("realm").unwrap_or_default(), challenge.require("nonce")?);
@@ -61,16 +61,17 @@ pub(super) fn initiate(
 
     let (proof, qop) = (exchange.proof(&key, Side::Client), qop(protection));
     let [user, realm, nonce, cnonce, uri] = [&user, realm, nonce, cnonce, &uri].map(quoted);
-    let cipher_choice = cipher.map(|cipher| format!(",cipher={}", quoted(cipher.name()))).unwrap_or_default();
+    let cipher_choice =
+        if protection == Protection::Privacy { format!(",cipher={}", quoted(CIPHER)) } else { String::new() };
     let response = format!(
         "charset=utf-8,username={user},realm={realm},nonce={nonce},nc={FIRST_USE},cnonce={cnonce},\
          digest-uri={uri},maxbuf={MAX_TOKEN},response={proof},qop={qop}{cipher_choice}"
     );
 
     // Only the server knows whom a token of another kind names.
-    let name = DelegationIdentifier::parse(&token.identifier).map(|id| id.owner).unwrap_or_default();
+    let name = token.owner().unwrap_or_default();
     let identity = Identity { name, real_user: None, proof: Proof::HadoopToken };
-    let seal = Seal::new(&key, cipher, Side::Client);
+    let seal = Seal::new(&key, protection, Side::Client);
     let agreement = Agreement::new(identity, protection, challenge.max_buffer()?, seal)?;
     Ok((response.into(), Box::new(Client { server_proof: exchange.proof(&key, Side::Server), agreement })))
 }
@@ -102,9 +103,9 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn challenge(&self) -> String {
         let levels = self.protection.and_stronger().map(qop).collect::<Vec<_>>().join(",");
-        let (nonce, ciphers) = (&self.nonce, Cipher::ALL.map(Cipher::name).join(","));
+        let nonce = &self.nonce;
         format!(
-            r#"realm="{REALM}",nonce="{nonce}",qop="{levels}",charset=utf-8,cipher="{ciphers}",algorithm=md5-sess"#
+            r#"realm="{REALM}",nonce="{nonce}",qop="{levels}",charset=utf-8,cipher="{CIPHER}",algorithm=md5-sess"#
         )
     }
 
@@ -129,7 +130,7 @@ impl Responder for Server {
         let chosen = response.get("qop").unwrap_or("auth");
         let protection =
             self.protection.admit(Protection::ALL.into_iter().find(|&level| qop(level) == chosen))?;
-        let cipher = Cipher::choose(protection, |name| response.get("cipher") == Some(name))?;
+        check_cipher(protection, response.get("cipher") == Some(CIPHER))?;
         let (user, cnonce) = (response.require("username")?, response.require("cnonce")?);
         let identifier =
             BASE64.decode(user).map_err(|_| sasl_failure("the token's identifier is not base64"))?;
@@ -141,7 +142,7 @@ impl Responder for Server {
             return Err(sasl_failure("the token's password is wrong"));
         }
         let identity = Identity { name: secret.user, real_user: secret.real_user, proof: Proof::HadoopToken };
-        let seal = Seal::new(&key, cipher, Side::Server);
+        let seal = Seal::new(&key, protection, Side::Server);
         let agreement = Agreement::new(identity, protection, response.max_buffer()?, seal)?;
         Ok(Step::Success(Some(format!("rspauth={}", exchange.proof(&key, Side::Server)).into()), agreement))
     }

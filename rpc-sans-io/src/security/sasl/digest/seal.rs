@@ -5,11 +5,10 @@ use std::boxed::Box;
 use std::format;
 use std::vec::Vec;
 
-use cbc::cipher::{Array, BlockModeDecrypt, BlockModeEncrypt, KeyInit, KeyIvInit, StreamCipher};
+use cbc::cipher::{Array, BlockModeDecrypt, BlockModeEncrypt, KeyInit, KeyIvInit};
 use des::TdesEde2;
 use hmac::{Hmac, Mac};
 use md5::{Digest, Md5};
-use rc4::Rc4;
 use rpc_proto::RpcError;
 use subtle::ConstantTimeEq;
 
@@ -20,49 +19,29 @@ use crate::security::sasl::{Protection, broken, sasl_failure};
 const MAC_LEN: usize = 10;
 const BLOCK: usize = 8;
 
-/// The RFC's other three have keys of 56 bits or fewer.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Cipher {
-    TripleDes,
-    Rc4,
+/// The only cipher. The handshake does not protect the choice of one, so with a second, anyone on the path
+/// could force the weaker. The RFC's others are RC4 and single DES.
+pub(super) const CIPHER: &str = "3des";
+
+/// Refuses privacy with a peer that has not named [`CIPHER`].
+pub(super) fn check_cipher(protection: Protection, is_named: bool) -> Result<(), RpcError> {
+    if protection == Protection::Privacy && !is_named {
+        return Err(sasl_failure(
+            "a token's privacy needs the cipher 3des: enable it in the peer, or use Kerberos",
+        ));
+    }
+    Ok(())
 }
 
-impl Cipher {
-    pub(super) const ALL: [Self; 2] = [Self::TripleDes, Self::Rc4];
-
-    /// The first cipher that the peer `names`, if `protection` needs one.
-    pub(super) fn choose(
-        protection: Protection,
-        names: impl Fn(&str) -> bool,
-    ) -> Result<Option<Self>, RpcError> {
-        match Self::ALL.into_iter().find(|cipher| names(cipher.name())) {
-            _ if protection != Protection::Privacy => Ok(None),
-            None => Err(sasl_failure("the peer has neither of the ciphers 3des and rc4")),
-            cipher => Ok(cipher),
-        }
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        ["3des", "rc4"][self as usize]
-    }
-
-    /// Each call of the result goes on from the state that the last one left.
-    fn start(self, key: [u8; 16], encrypt: bool) -> Transform {
-        let (des_key, iv) = (des_key(&key).into(), Array::from_fn(|index| key[BLOCK + index]));
-        match self {
-            Self::TripleDes if encrypt => {
-                let mut cbc = cbc::Encryptor::<TdesEde2>::new(&des_key, &iv);
-                Box::new(move |bytes| cbc.encrypt_blocks(Array::slice_as_chunks_mut(bytes).0))
-            }
-            Self::TripleDes => {
-                let mut cbc = cbc::Decryptor::<TdesEde2>::new(&des_key, &iv);
-                Box::new(move |bytes| cbc.decrypt_blocks(Array::slice_as_chunks_mut(bytes).0))
-            }
-            Self::Rc4 => {
-                let mut rc4 = Rc4::new_from_slice(&key).expect("RC4 takes keys of 1 to 256 bytes");
-                Box::new(move |bytes| rc4.apply_keystream(bytes))
-            }
-        }
+/// Each call of the result goes on from the state that the last one left.
+fn triple_des(key: [u8; 16], encrypt: bool) -> Transform {
+    let (des_key, iv) = (des_key(&key).into(), Array::from_fn(|index| key[BLOCK + index]));
+    if encrypt {
+        let mut cbc = cbc::Encryptor::<TdesEde2>::new(&des_key, &iv);
+        Box::new(move |bytes| cbc.encrypt_blocks(Array::slice_as_chunks_mut(bytes).0))
+    } else {
+        let mut cbc = cbc::Decryptor::<TdesEde2>::new(&des_key, &iv);
+        Box::new(move |bytes| cbc.decrypt_blocks(Array::slice_as_chunks_mut(bytes).0))
     }
 }
 
@@ -81,7 +60,8 @@ pub(super) struct Seal {
 }
 
 impl Seal {
-    pub(super) fn new(key: &[u8; 16], cipher: Option<Cipher>, side: Side) -> Self {
+    pub(super) fn new(key: &[u8; 16], protection: Protection, side: Side) -> Self {
+        let is_private = protection == Protection::Privacy;
         let direction = |from: Side| {
             let name = if from == Side::Client { "client-to-server" } else { "server-to-client" };
             let derive =
@@ -90,16 +70,12 @@ impl Seal {
             let sealing = derive(format!("Digest H(A1) to {name} sealing key magic constant"));
             Direction {
                 hmac: Hmac::new_from_slice(&signing).expect("HMAC takes keys of any length"),
-                transform: cipher.map_or(Box::new(|_| {}), |cipher| cipher.start(sealing, from == side)),
+                transform: if is_private { triple_des(sealing, from == side) } else { Box::new(|_| {}) },
                 count: 0,
             }
         };
         let peer = if side == Side::Client { Side::Server } else { Side::Client };
-        Self {
-            sending: direction(side),
-            receiving: direction(peer),
-            padded: cipher == Some(Cipher::TripleDes),
-        }
+        Self { sending: direction(side), receiving: direction(peer), padded: is_private }
     }
 
     /// The length of the data at the start of `sealed`, if its padding and MAC are right.
