@@ -1,9 +1,13 @@
 //! What a handler can know about the call that it runs.
 
+use core::future::poll_fn;
 use core::net::SocketAddr;
+use core::pin::pin;
+use core::task::{self, Poll};
 use core::time::Duration;
 
-use crate::wire::{ClientId, Metadata};
+use crate::wire::{ClientId, Failure, Metadata};
+use crate::{ErrorKind, Outcome};
 
 /// The call that a handler is running. A method receives it by declaring a `&Context` parameter, which
 /// callers do not see.
@@ -55,6 +59,56 @@ pub trait CallContext: Sync {
 
     /// Sets the state id that the reply carries.
     fn set_state_id(&self, _state_id: i64) {}
+
+    /// What `cancelled` polls. The server keeps the task's waker under `key`, which it sets at the first poll.
+    fn poll_cancelled(&self, _key: &mut Option<usize>, _cx: &mut task::Context<'_>) -> Poll<()> {
+        if self.is_cancelled() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Drops the waker that [`poll_cancelled`](Self::poll_cancelled) keeps under `key`.
+    fn forget_waker(&self, _key: usize) {}
+}
+
+impl dyn CallContext + '_ {
+    /// Waits until nobody waits for the call any longer: the caller cancelled, left or ran out of time.
+    pub fn cancelled(&self) -> impl Future<Output = ()> + Send + Unpin + '_ {
+        Cancelled { context: self, key: None }
+    }
+}
+
+struct Cancelled<'a> {
+    context: &'a Context<'a>,
+    key: Option<usize>,
+}
+
+impl Future for Cancelled<'_> {
+    type Output = ();
+
+    fn poll(mut self: core::pin::Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<()> {
+        self.context.poll_cancelled(&mut self.key, cx)
+    }
+}
+
+impl Drop for Cancelled<'_> {
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            self.context.forget_waker(key);
+        }
+    }
+}
+
+/// How a call ends whose `#[cancellable]` handler was dropped.
+pub const HANDLER_CANCELLED: Failure<'static> = Failure::new(ErrorKind::Cancelled, Outcome::Failed, "");
+
+/// Runs a `#[cancellable]` handler, and drops it if the call is cancelled first.
+pub async fn until_cancelled<T>(context: &Context<'_>, handler: impl Future<Output = T>) -> Option<T> {
+    let (mut handler, mut cancelled) = (pin!(handler), pin!(context.cancelled()));
+    // The cancellation is asked first, so that a handler takes no job from a queue for a caller who has left.
+    poll_fn(|cx| match cancelled.as_mut().poll(cx) {
+        Poll::Ready(()) => Poll::Ready(None),
+        Poll::Pending => handler.as_mut().poll(cx).map(Some),
+    })
+    .await
 }
 
 /// Who called, and how the server knows. The default is anonymous.

@@ -29,6 +29,8 @@ extern crate self as rpc_proto;
 pub mod body;
 mod context;
 mod error;
+#[cfg(feature = "alloc")]
+mod feed;
 pub mod method;
 pub mod proxy;
 mod remote;
@@ -42,6 +44,8 @@ pub mod writable;
 
 pub use context::{CallContext, Context, Proof, User};
 pub use error::{Error, ErrorKind, Outcome, RpcError};
+#[cfg(feature = "alloc")]
+pub use feed::{Feed, FeedError};
 pub use remote::{Escaped, Exception, RemoteError};
 #[cfg(feature = "alloc")]
 pub use reply::Reply;
@@ -50,6 +54,7 @@ pub use rpc_proto_macros::{message, service};
 /// What the attributes expand to. Not for direct use.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::context::{HANDLER_CANCELLED, until_cancelled};
     pub use crate::remote::{AnyError, Classify};
     pub use crate::shape::{Message, leaf_tag};
     pub use crate::source::{AsyncItems, Either, Items, NoStreams};

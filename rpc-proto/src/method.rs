@@ -94,6 +94,10 @@ pub struct MethodInfo {
     pub repeat: Repeat,
     /// Whether its calls pass the others in the server's queue.
     pub high_priority: bool,
+    /// Whether its blocking handler answers through a handle, after it has returned.
+    pub deferred: bool,
+    /// Whether its async handler is dropped when its caller leaves, and its stream when the server stops.
+    pub cancellable: bool,
     /// Its name on the native wire, if it is served there.
     pub key: Option<Key>,
     /// Its name on Hadoop's wire, if it is served there.

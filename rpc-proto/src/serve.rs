@@ -121,6 +121,12 @@ pub trait Exchange: Responder {
         Err(Failure::not_run(ErrorKind::Unsupported, "this server cannot defer a reply"))
     }
 
+    /// Opens the call's stream, and moves it into a handle that may leave the thread. Not every server can.
+    #[cfg(feature = "alloc")]
+    fn defer_stream<M: Method>(&mut self) -> Result<crate::Feed<M::Ok, M::Err>, Failure<'static>> {
+        Err(Failure::not_run(ErrorKind::Unsupported, "this server cannot defer a stream"))
+    }
+
     /// The arguments of `M`, and the call's context.
     fn args<M: Method>(&mut self) -> Result<(M::Args<'_>, &Context<'_>), Failure<'static>> {
         let wire = self.wire();
@@ -134,6 +140,35 @@ pub trait Exchange: Responder {
     }
 }
 
+/// The server's side of a [`Reply`](crate::Reply).
+#[cfg(feature = "alloc")]
+pub trait Deferred: Responder + Send + 'static {
+    /// Whether nobody waits for the answer any longer.
+    fn is_cancelled(&self) -> bool;
+
+    /// After the answer: whether its caller still waited for it.
+    fn was_awaited(&self) -> bool;
+}
+
+/// The server's side of a [`Feed`](crate::Feed).
+#[cfg(feature = "alloc")]
+pub trait DeferredStream: Send + 'static {
+    /// Whether the stream is over.
+    fn is_cancelled(&self) -> bool;
+
+    /// Whether an item need not wait: there is room for it, or the stream is over.
+    fn is_ready(&mut self) -> bool;
+
+    /// Waits until it [is ready](Self::is_ready).
+    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<()>;
+
+    /// Sends what one poll of `source` gives. Gives `false` if the stream was over.
+    fn send(&mut self, source: &mut impl Source) -> bool;
+
+    /// Ends the stream with a failure.
+    fn fail(&mut self, failure: Failure<'_>);
+}
+
 /// Decodes the arguments of `M`, or gives the failure that refuses them.
 pub fn read_args<M: Method>(wire: impl Wire, body: &mut [u8]) -> Result<M::Args<'_>, Failure<'static>> {
     M::decode_args(wire, body).map_err(|error| error.in_request().terse(wire))
@@ -143,4 +178,9 @@ pub fn read_args<M: Method>(wire: impl Wire, body: &mut [u8]) -> Result<M::Args<
 pub trait Source {
     /// Writes the next item or an error to `sink`. Gives `false`, having written nothing, at the end.
     fn poll_item(&mut self, cx: &mut task::Context<'_>, sink: &mut impl Responder) -> Poll<bool>;
+
+    /// Whether it is known to end by itself.
+    fn is_finite(&self) -> bool {
+        false
+    }
 }

@@ -17,6 +17,10 @@ impl<M: Method, I: Iterator<Item = Result<M::Ok, M::Err>>> Source for Items<M, I
     fn poll_item(&mut self, _: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
         Poll::Ready(self.0.next().as_ref().map(|item| sink.finish::<M>(item)).is_some())
     }
+
+    fn is_finite(&self) -> bool {
+        self.0.size_hint().1.is_some()
+    }
 }
 
 /// The items of `M`, from an async stream.
@@ -26,6 +30,10 @@ impl<M: Method, S: Stream<Item = Result<M::Ok, M::Err>> + Unpin> Source for Asyn
     fn poll_item(&mut self, cx: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
         let Poll::Ready(item) = &Pin::new(&mut self.0).poll_next(cx) else { return Poll::Pending };
         Poll::Ready(item.as_ref().map(|item| sink.finish::<M>(item)).is_some())
+    }
+
+    fn is_finite(&self) -> bool {
+        self.0.size_hint().1.is_some()
     }
 }
 
@@ -42,6 +50,13 @@ impl<A: Source, B: Source> Source for Either<A, B> {
         match self {
             Self::First(source) => source.poll_item(cx, sink),
             Self::Rest(source) => source.poll_item(cx, sink),
+        }
+    }
+
+    fn is_finite(&self) -> bool {
+        match self {
+            Self::First(source) => source.is_finite(),
+            Self::Rest(source) => source.is_finite(),
         }
     }
 }

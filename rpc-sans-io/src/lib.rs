@@ -78,12 +78,12 @@ pub use intercept::{CallInfo, Interceptor};
 pub use rpc_proto as __proto;
 #[doc(inline)]
 pub use rpc_proto::__private::macros::{sans_io_message as message, sans_io_service as service};
-#[cfg(feature = "alloc")]
-pub use rpc_proto::Reply;
 pub use rpc_proto::{
     CallContext, Context, Error, ErrorKind, Escaped, Exception, Outcome, Proof, RemoteError, RpcError, User,
     body, java_enum, method, proxy, serve, wire, writable,
 };
+#[cfg(feature = "alloc")]
+pub use rpc_proto::{Feed, FeedError, Reply};
 #[cfg(feature = "alloc")]
 pub use table::Growable;
 pub use table::{Fixed, Storage};

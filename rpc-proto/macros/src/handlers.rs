@@ -31,7 +31,7 @@ impl Flavor<'_> {
         let doc = format!("Serves a handler that implements [`{name}`].");
         let declarations = methods.iter().map(|method| self.declaration(method));
         let exchange = local("exchange");
-        let arms = methods.iter().enumerate().filter(|(_, method)| method.kind != Kind::Stream).map(
+        let arms = methods.iter().enumerate().filter(|(_, method)| !self.returns_items(method)).map(
             |(index, method)| {
                 let body = self.dispatch(method);
                 quote!(#index => { #body })
@@ -79,6 +79,15 @@ impl Flavor<'_> {
         }
     }
 
+    /// Whether the handler answers through a `Reply` or a `Feed`, which is its last parameter.
+    fn defers(&self, method: &Method) -> bool {
+        method.deferred && !self.is_async
+    }
+
+    fn returns_items(&self, method: &Method) -> bool {
+        method.kind == Kind::Stream && !self.defers(method)
+    }
+
     fn declaration(&self, method: &Method) -> TokenStream {
         let (root, Method { ident, attrs, ok, err, params, .. }) = (&self.service.root, method);
         let result = quote!(::core::result::Result<#ok, #err>);
@@ -86,15 +95,17 @@ impl Flavor<'_> {
         let future = |output| quote!(-> impl ::core::future::Future<Output = #output> + #send);
         let mut reply = None;
         let output = match (method.kind, self.is_async) {
-            (Kind::Unary, false) => quote!(-> #result),
-            (Kind::Unary | Kind::Deferred, true) => future(result),
-            (Kind::OneWay, false) => quote!(),
-            (Kind::OneWay, true) => future(quote!(())),
-            (Kind::Deferred, false) => {
-                let name = local("reply");
-                reply = Some(quote!(#name: #root::Reply<#ok, #err>));
+            (kind, _) if self.defers(method) => {
+                let (name, handle) =
+                    if kind == Kind::Stream { ("feed", quote!(Feed)) } else { ("reply", quote!(Reply)) };
+                let name = local(name);
+                reply = Some(quote!(#name: #root::#handle<#ok, #err>));
                 quote!()
             }
+            (Kind::Unary, false) => quote!(-> #result),
+            (Kind::Unary, true) => future(result),
+            (Kind::OneWay, false) => quote!(),
+            (Kind::OneWay, true) => future(quote!(())),
             (Kind::Stream, is_async) => {
                 // A stream outlives the frame and the context that it was opened with.
                 let captures = params.iter().any(|param| borrows(&param.ty)).then(|| quote!(+ use<'_, Self>));
@@ -124,9 +135,10 @@ impl Flavor<'_> {
     fn dispatch(&self, method: &Method) -> TokenStream {
         let marker = self.service.marker(method);
         let [exchange, context, reply] = ["exchange", "context", "reply"].map(local);
-        if method.kind == Kind::Deferred && !self.is_async {
+        if self.defers(method) {
+            let defer = if method.kind == Kind::Stream { quote!(defer_stream) } else { quote!(defer) };
             let (args, call) = Self::invocation(method, quote!(#reply));
-            return quote!(match #exchange.defer::<#marker>() {
+            return quote!(match #exchange.#defer::<#marker>() {
                 Ok(#reply) => match #exchange.args::<#marker>() {
                     Ok((#args, #context)) => #call,
                     Err(failure) => #reply.fail(failure),
@@ -135,6 +147,19 @@ impl Flavor<'_> {
             });
         }
         let (args, call) = Self::invocation(method, quote!());
+        if method.cancellable && self.is_async {
+            let root = &self.service.root;
+            return quote! {
+                let result = match #exchange.args::<#marker>() {
+                    Ok((#args, #context)) => #root::__private::until_cancelled(#context, #call).await,
+                    Err(failure) => return #exchange.fail(failure),
+                };
+                match &result {
+                    ::core::option::Option::Some(result) => #exchange.finish::<#marker>(result),
+                    ::core::option::Option::None => #exchange.fail(#root::__private::HANDLER_CANCELLED),
+                }
+            };
+        }
         let wait = self.is_async.then(|| quote!(.await));
         let result = if method.kind == Kind::OneWay { quote!(Ok(result)) } else { quote!(result) };
         quote! {
@@ -171,7 +196,7 @@ impl Flavor<'_> {
         });
         let (context, private) = (local("context"), quote!(#root::__private));
         let items = if self.is_async { quote!(AsyncItems) } else { quote!(Items) };
-        let streams = methods.iter().enumerate().filter(|(_, method)| method.kind == Kind::Stream);
+        let streams = methods.iter().enumerate().filter(|(_, method)| self.returns_items(method));
         let open = streams.fold(quote!(#private::NoStreams::UNKNOWN), |rest, (index, method)| {
             let (marker, (args, call)) = (service.marker(method), Self::invocation(method, quote!()));
             quote!(if method == #index {

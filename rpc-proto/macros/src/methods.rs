@@ -133,10 +133,10 @@ fn distinct_overloads(service: &Service, method: &Method, other: &Method) -> Tok
 
 fn info(service: &Service, method: &Method) -> TokenStream {
     let Service { root, name: protocol, version, .. } = service;
-    let Method { repeat, high_priority, java_name, .. } = method;
+    let Method { repeat, high_priority, deferred, cancellable, java_name, .. } = method;
     let name = method.ident.unraw().to_string();
     let kind = match method.kind {
-        Kind::Unary | Kind::Deferred => quote!(#root::method::MethodKind::Unary),
+        Kind::Unary => quote!(#root::method::MethodKind::Unary),
         Kind::OneWay => quote!(#root::method::MethodKind::OneWay),
         Kind::Stream => quote!(#root::method::MethodKind::Stream),
     };
@@ -159,7 +159,7 @@ fn info(service: &Service, method: &Method) -> TokenStream {
     }));
     quote!(&#root::method::MethodInfo {
         protocol: #protocol, version: #version, name: #name, kind: #kind, repeat: #root::method::Repeat::#repeat,
-        high_priority: #high_priority, key: #key, java: #java,
+        high_priority: #high_priority, deferred: #deferred, cancellable: #cancellable, key: #key, java: #java,
     })
 }
 

@@ -33,7 +33,6 @@ pub(crate) enum Engine {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Unary,
-    Deferred,
     OneWay,
     Stream,
 }
@@ -49,6 +48,8 @@ pub(crate) struct Method {
     /// A variant of `Repeat`.
     pub(crate) repeat: Ident,
     pub(crate) high_priority: bool,
+    pub(crate) deferred: bool,
+    pub(crate) cancellable: bool,
     pub(crate) params: Vec<Param>,
     pub(crate) ok: Type,
     pub(crate) err: Type,
@@ -216,6 +217,8 @@ impl Method {
             kind: Kind::Unary,
             repeat: parse_quote!(Never),
             high_priority: false,
+            deferred: false,
+            cancellable: false,
             params: signature.inputs.iter().skip(1).map(Param::parse).collect::<Result<_>>()?,
             ok: parse_quote!(()),
             err: parse_quote!(()),
@@ -225,12 +228,18 @@ impl Method {
         if method.repeat != "Never" && matches!(method.kind, Kind::OneWay | Kind::Stream) {
             return refuse(&method.ident, "a stream or one-way call is not sent again: remove the marking");
         }
+        if method.cancellable && method.kind == Kind::OneWay {
+            return refuse(
+                &method.ident,
+                "nobody waits for a one-way call, so it cannot be `#[cancellable]`",
+            );
+        }
         Ok(method)
     }
 
     fn attribute(&mut self, attribute: &Attribute) -> Result<()> {
         match attribute.path().to_token_stream().to_string().as_str() {
-            "idempotent" | "at_most_once" | "one_way" | "deferred" | "high_priority"
+            "idempotent" | "at_most_once" | "one_way" | "deferred" | "high_priority" | "cancellable"
                 if attribute.meta.require_path_only().is_err() =>
             {
                 return refuse(attribute, "this marking takes no value: write it bare, or leave it out");
@@ -238,13 +247,14 @@ impl Method {
             "idempotent" | "at_most_once" if self.repeat != "Never" => {
                 return refuse(attribute, "choose one of `#[idempotent]` and `#[at_most_once]`");
             }
-            "one_way" | "deferred" if self.kind != Kind::Unary => {
+            "one_way" | "deferred" if self.deferred || self.kind == Kind::OneWay => {
                 return refuse(attribute, "choose one of `#[one_way]` and `#[deferred]`");
             }
             "idempotent" => self.repeat = parse_quote!(Idempotent),
             "at_most_once" => self.repeat = parse_quote!(AtMostOnce),
             "one_way" => self.kind = Kind::OneWay,
-            "deferred" => self.kind = Kind::Deferred,
+            "deferred" => self.deferred = true,
+            "cancellable" => self.cancellable = true,
             "high_priority" => self.high_priority = true,
             "java_name" => match &attribute.meta.require_name_value()?.value {
                 Expr::Lit(ExprLit { lit: Lit::Str(name), .. }) => self.java_name = name_in(name)?,
@@ -264,7 +274,6 @@ impl Method {
             (_, Kind::OneWay) => return refuse(output, "a one-way method returns nothing"),
             (ReturnType::Default, _) => return refuse(&self.ident, SHAPE),
             (ReturnType::Type(_, ty), _) => match item_of_iterator(ty) {
-                Some(_) if self.kind == Kind::Deferred => return refuse(ty, "a stream cannot be deferred"),
                 Some(item) => {
                     self.kind = Kind::Stream;
                     item

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{Dialect, Metadata, Wire};
+use super::{Dialect, Extensions, Metadata, Window, Wire};
 use crate::method::{Engine, Key};
 use crate::{ErrorKind, Outcome};
 
@@ -27,6 +27,8 @@ pub enum Request<'a> {
     },
     /// A sign of life, from this client.
     Ping(ClientId),
+    /// The client will send something again within this many milliseconds. Zero withdraws that promise.
+    Heartbeat(u32),
     /// A step of Hadoop's SASL exchange. The message follows.
     Sasl,
     /// A frame that a later version defines, and that may be skipped.
@@ -36,7 +38,7 @@ pub enum Request<'a> {
 /// A frame from a server.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Response<'a> {
-    /// The answer to a native hello.
+    /// The answer to a native hello. The server's [`Extensions`] follow.
     Welcome(Welcome),
     /// SUCCESS or ERROR. The result follows, or a typed error on the native wire.
     Reply {
@@ -85,6 +87,8 @@ pub enum Response<'a> {
     },
     /// A sign of life.
     Pong,
+    /// What the client may have open from now on.
+    Window(Window),
     /// The server is shutting down: it will finish the calls that it has, and wants no more.
     GoAway,
     /// On a line: the server does not know the link tag, and so did not run the call with this id.
@@ -106,6 +110,8 @@ pub struct Hello<'a> {
     pub protocol: Option<&'a str>,
     /// On the native wire, a bearer token.
     pub token: Option<&'a [u8]>,
+    /// On the native wire, the client's extensions.
+    pub extensions: Extensions,
 }
 
 impl fmt::Debug for Hello<'_> {

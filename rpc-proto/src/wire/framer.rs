@@ -104,6 +104,12 @@ impl<W: Wire> Framer<W> {
         Ok(input.take(total).map(|frame| Frame { bytes: &mut frame[4..], tag: 0 }))
     }
 
+    /// Whether the next of a client's frames in `unread` has begun to arrive, and may be a call. Not on a line.
+    #[inline]
+    pub fn is_call_next(&self, unread: &[u8]) -> bool {
+        unread.get(4).is_some_and(|&first| self.wire.dialect() == Dialect::Hadoop || native::is_call(first))
+    }
+
     /// Parses a client's frame into its header and the length of its body. An error is the FATAL that answers it.
     #[inline]
     pub fn read_request<'a>(&self, frame: &'a [u8]) -> Result<(Request<'a>, usize), Response<'static>> {

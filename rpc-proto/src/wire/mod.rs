@@ -12,6 +12,7 @@ mod inbox;
 mod line;
 mod metadata;
 mod native;
+mod window;
 
 pub use buffer::{Buffer, Writer};
 pub use frame::{
@@ -23,6 +24,7 @@ pub use inbox::{Inbox, Input};
 pub use metadata::Metadata;
 #[cfg(feature = "alloc")]
 pub use metadata::MetadataBuf;
+pub use window::{Extensions, Window};
 
 /// The longest frame by default, as in Hadoop.
 pub const MAX_FRAME: u32 = 128 << 20;

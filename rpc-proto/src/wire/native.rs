@@ -3,7 +3,8 @@
 use super::fields::{Cursor, Fields, Value, unzigzag, zigzag};
 use super::metadata::{CREDIT, FLOOR, INCARNATION, RETRY, STATE_ID};
 use super::{
-    CallHeader, Failure, Hello, Metadata, Once, ReplyTo, Request, Response, Target, Welcome, Writer,
+    CallHeader, Extensions, Failure, Hello, Metadata, Once, ReplyTo, Request, Response, Target, Welcome,
+    Window, Writer,
 };
 use crate::body::CodecError;
 use crate::method::Key;
@@ -32,6 +33,11 @@ const PONG: u8 = 0x18;
 const GO_AWAY: u8 = 0x19;
 const RESET: u8 = 0x1a;
 const PACK: u8 = 0x1b;
+const HEARTBEAT: u8 = 0x28;
+const WINDOW: u8 = 0x29;
+
+/// The field of a hello's metadata that lists the client's extensions.
+const EXTENSIONS: u32 = 4;
 
 /// Kinds with this bit may be skipped by a peer that does not know them.
 const SKIPPABLE: u8 = 0x20;
@@ -65,6 +71,12 @@ fn read_head<'a>(cursor: &mut Cursor<'a>) -> Option<Head<'a>> {
 fn write_head(first: u8, id: u64, out: &mut Writer<'_>) {
     out.byte(first);
     out.varint(id);
+}
+
+/// Whether a client's frame that starts with this byte is a call.
+#[inline]
+pub(super) fn is_call(first: u8) -> bool {
+    matches!(first & !(HAS_TIMEOUT | HAS_METADATA), CALL | ONE_WAY)
 }
 
 #[inline]
@@ -115,12 +127,13 @@ fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Reques
         }
         HELLO => {
             let [VERSION, client @ ..] = cursor.array::<17>()? else { return None };
-            let Options { user, real_user, token, .. } = options;
-            Request::Hello(Hello { client, user, real_user, protocol: None, token })
+            let Options { user, real_user, token, extensions, .. } = options;
+            Request::Hello(Hello { client, user, real_user, protocol: None, token, extensions })
         }
         CANCEL => Request::Cancel(head.id),
         GRANT => Request::Credit { id: head.id, total: cursor.varint()? },
         PING => Request::Ping([0; 16]),
+        HEARTBEAT => Request::Heartbeat(head.id.min(u32::MAX.into()) as u32),
         SKIPPABLE.. => Request::Unknown,
         _ => return None,
     })
@@ -132,6 +145,7 @@ struct Options<'a> {
     user: Option<&'a str>,
     real_user: Option<&'a str>,
     token: Option<&'a [u8]>,
+    extensions: Extensions,
     retry: u32,
     credit: u32,
     incarnation: Option<u64>,
@@ -148,6 +162,7 @@ fn read_options<'a>(head: &Head<'a>) -> Option<Options<'a>> {
                 if number == 1 { options.user = name } else { options.real_user = name }
             }
             (3, Value::Bytes(token)) => options.token = Some(token),
+            (EXTENSIONS, Value::Number(bits)) => options.extensions = Extensions(bits as u32),
             (RETRY, Value::Number(retry)) => options.retry = unzigzag(retry).max(0) as u32,
             (CREDIT, Value::Number(credit)) => options.credit = credit.min(u32::MAX.into()) as u32,
             (INCARNATION, Value::Number(number)) => options.incarnation = Some(number),
@@ -174,6 +189,9 @@ pub(super) fn write_request(
                 (1..)
                     .zip(fields)
                     .for_each(|(number, field)| field.map_or((), |bytes| out.bytes_field(number, bytes)));
+                if hello.extensions.0 != 0 {
+                    out.number_field(EXTENSIONS, hello.extensions.0.into());
+                }
             });
             out.byte(VERSION);
             out.put(&hello.client);
@@ -184,6 +202,7 @@ pub(super) fn write_request(
             out.varint(total);
         }
         Request::Ping(_) => write_head(PING, 0, out),
+        Request::Heartbeat(millis) => write_head(HEARTBEAT, millis.into(), out),
         Request::Sasl | Request::Unknown => return Ok(false),
     }
     Ok(true)
@@ -246,6 +265,9 @@ pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>>
         PACK => Response::Pack { id, index: cursor.varint()? },
         END => Response::End { id, count: cursor.varint()? },
         PONG => Response::Pong,
+        WINDOW => {
+            Response::Window(Window { acknowledged: id, calls: cursor.varint()?, bytes: cursor.varint()? })
+        }
         GO_AWAY => Response::GoAway,
         RESET => Response::Reset((id != 0).then_some(id)),
         SKIPPABLE.. => Response::Unknown,
@@ -268,6 +290,7 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
         Response::Pack { id, .. } => (PACK, id),
         Response::End { id, .. } => (END, id),
         Response::Pong => (PONG, 0),
+        Response::Window(window) => (WINDOW, window.acknowledged),
         Response::GoAway => (GO_AWAY, 0),
         Response::Reset(id) => (RESET, id.unwrap_or(0)),
         Response::Unknown => return false,
@@ -287,6 +310,10 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
         Response::Welcome(welcome) => {
             out.varint(welcome.retention_ms.into());
             out.varint(welcome.max_frame.into());
+        }
+        Response::Window(window) => {
+            out.varint(window.calls);
+            out.varint(window.bytes);
         }
         Response::Item { index: number, .. }
         | Response::Pack { index: number, .. }

@@ -38,6 +38,16 @@ impl Responder for Call {
     }
 }
 
+impl rpc_proto::serve::Deferred for Call {
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
+    fn was_awaited(&self) -> bool {
+        true
+    }
+}
+
 impl Exchange for Call {
     fn request(&mut self) -> (&mut [u8], &Context<'_>) {
         (&mut self.body, &Anonymous)

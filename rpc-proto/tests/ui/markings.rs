@@ -27,9 +27,9 @@ trait OneWayResult {
 }
 
 #[service]
-trait DeferredStream {
-    #[deferred]
-    fn get(&self) -> impl Iterator<Item = Result<u8, ()>>;
+trait CancellableOneWay {
+    #[cancellable] #[one_way]
+    fn get(&self);
 }
 
 #[service]

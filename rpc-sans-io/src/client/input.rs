@@ -94,7 +94,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             }
             Response::GoAway => Some(Event::GoAway),
             Response::Reset(refused) if self.dialect() == Dialect::Line => self.reset(refused),
-            Response::Reset(_) | Response::Pong | Response::Unknown => None,
+            Response::Reset(_) | Response::Window(_) | Response::Pong | Response::Unknown => None,
         };
         if let Some(Event::Ended { body, .. } | Event::Item { body, .. }) = &mut event {
             let start = frame.len() - body_len;

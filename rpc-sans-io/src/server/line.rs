@@ -73,7 +73,7 @@ impl<W: Wire> Server<W> {
             Request::Cancel(id) if is_known => return Some(Event::Cancel(id)),
             Request::Credit { id, total } if is_known => return Some(Event::Credit { id, total }),
             Request::Ping(_) if is_known => Response::Pong,
-            Request::Sasl | Request::Unknown => return None,
+            Request::Heartbeat(_) | Request::Sasl | Request::Unknown => return None,
             // Damage gives a random tag, so only a client whose frame came whole can read this reset.
             Request::Call(header) => Response::Reset(Some(header.id)),
             _ => Response::Reset(None),

@@ -248,7 +248,7 @@ impl<W: Wire> Server<W> {
                 self.pong(out);
                 return Ok(None);
             }
-            (Request::Unknown, _) => return Ok(None),
+            (Request::Heartbeat(_) | Request::Unknown, _) => return Ok(None),
             (Request::Sasl, Phase::Sasl) if self.framer.wire.dialect() == Dialect::Hadoop => {
                 let _ = hadoop::write_sasl_response(Ok(()), &mut out.writer(), |out| {
                     out.put(&hadoop::SASL_SUCCESS)

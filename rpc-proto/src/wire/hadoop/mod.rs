@@ -18,6 +18,10 @@ pub const PREAMBLE: [u8; 7] = *b"hrpc\x09\0\0";
 /// The highest id of a call. Negative ids have other meanings.
 pub const MAX_CALL_ID: u64 = i32::MAX as u64;
 
+/// What a FATAL repeats of the connection context that it refuses.
+pub const CONTEXT_FRAME: ReplyTo =
+    ReplyTo { id: CONTEXT as u32 as u64, client: None, retry: NO_RETRY, engine: None };
+
 const VERSION: u8 = PREAMBLE[4];
 const NO_CALL: i32 = -1;
 const CONTEXT: i32 = -3;
@@ -203,7 +207,11 @@ pub(super) fn write_request(request: &Request<'_>, out: &mut Writer<'_>) -> Resu
                 optional(out, 3, hello.protocol);
             });
         }
-        Request::Cancel(_) | Request::Credit { .. } | Request::Sasl | Request::Unknown => return Ok(false),
+        Request::Cancel(_)
+        | Request::Credit { .. }
+        | Request::Heartbeat(_)
+        | Request::Sasl
+        | Request::Unknown => return Ok(false),
     }
     Ok(true)
 }
@@ -266,14 +274,18 @@ pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>>
     })
 }
 
+/// Whether a call's failure goes out as a FATAL, after which the connection must close. Java answers so to a
+/// request that it cannot deserialize.
+pub fn is_fatal(failure: &Failure<'_>) -> bool {
+    failure.kind == ErrorKind::Protocol && failure.outcome == Outcome::NotRun
+}
+
 /// Gives whether the wire has such a frame.
 pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> bool {
     let no_call = ReplyTo { id: (NO_CALL as u32).into(), retry: NO_RETRY, ..ReplyTo::default() };
     let (to, status, failure, state_id) = match *response {
         Response::Reply { to, state_id, ended: Ok(()) } => (to, Status::Success, None, state_id),
-        Response::Reply { to, ended: Err(failure), .. }
-            if failure.kind == ErrorKind::Protocol && failure.outcome == Outcome::NotRun =>
-        {
+        Response::Reply { to, ended: Err(failure), .. } if is_fatal(&failure) => {
             (ReplyTo { client: None, ..to }, Status::Fatal, Some(failure), None)
         }
         Response::Reply { to, state_id, ended: Err(failure) } => (to, Status::Error, Some(failure), state_id),

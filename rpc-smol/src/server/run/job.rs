@@ -242,6 +242,16 @@ impl Responder for Job {
     }
 }
 
+impl rpc_sans_io::serve::Deferred for Job {
+    fn is_cancelled(&self) -> bool {
+        self.facts.is_cancelled()
+    }
+
+    fn was_awaited(&self) -> bool {
+        !self.facts.is_cancelled()
+    }
+}
+
 impl Exchange for Job {
     #[inline]
     fn request(&mut self) -> (&mut [u8], &Context<'_>) {
