@@ -36,6 +36,9 @@ const GATHERED: (usize, usize) = (32, 1024);
 /// How many threads each one wakes. Passing the duty on keeps every core busy, and waking a thread costs
 /// several times more when its core has gone idle.
 const FAN_OUT: usize = 2;
+/// How often a thread that finds a lock held lets others run before it sleeps. The lock is held briefly, so
+/// with many threads on one client a few yields cost less than a sleep and a wake-up.
+const YIELDS_BEFORE_SLEEP: usize = 8;
 /// How long calls wait for woken tasks that may never be polled.
 const TASK_PATIENCE: Duration = Duration::from_micros(500);
 
@@ -303,6 +306,12 @@ impl Engine {
 /// Takes a lock even if a thread has panicked under it, so that one call's panic does not spread to all.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    for _ in 0..YIELDS_BEFORE_SLEEP {
+        match mutex.try_lock() {
+            Ok(guard) => return guard,
+            Err(_) => std::thread::yield_now(),
+        }
+    }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
