@@ -25,8 +25,12 @@
 #[cfg(feature = "alloc")]
 extern crate alloc;
 extern crate self as rpc_proto;
+#[cfg(feature = "std")]
+extern crate std;
 
 pub mod body;
+#[cfg(feature = "alloc")]
+mod causes;
 mod context;
 mod error;
 #[cfg(feature = "alloc")]
@@ -37,7 +41,7 @@ mod remote;
 #[cfg(feature = "alloc")]
 mod reply;
 pub mod serve;
-mod shape;
+pub mod shape;
 mod source;
 pub mod wire;
 pub mod writable;
@@ -55,11 +59,13 @@ pub use rpc_proto_macros::{message, service};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::context::{HANDLER_CANCELLED, until_cancelled};
+    pub use crate::body::adapters::{Bounded, Cbor, Fallible, Identified, Itself};
     pub use crate::remote::{AnyError, Classify};
-    pub use crate::shape::{Message, leaf_tag};
     pub use crate::source::{AsyncItems, Either, Items, NoStreams};
     pub use crate::writable::class::same_classes;
+    #[cfg(feature = "alloc")]
+    pub use alloc::vec::Vec;
     pub use futures_core::Stream;
     pub use rpc_proto_macros as macros;
-    pub use {postcard_schema, serde};
+    pub use {serde, serde_with};
 }

@@ -2,10 +2,9 @@
 
 use core::fmt;
 
-use postcard_schema::schema::{NamedType, NamedValue};
-
-use crate::body::CodecError;
+use crate::body::{CodecError, Meter};
 use crate::shape::Hash;
+pub use crate::shape::signature::Signature;
 use crate::wire::{Dialect, Failure, Target, Wire, Writer};
 use crate::{Error, ErrorKind, RemoteError, RpcError};
 
@@ -20,19 +19,21 @@ pub trait Method: 'static {
 
     /// Names and markings.
     const INFO: &'static MethodInfo;
+    /// The types, if the method is served on the native wire.
+    const SIGNATURE: Option<&'static Signature>;
 
     /// Writes a request's body.
     fn encode_args(wire: impl Wire, args: &Self::Args<'_>, out: &mut Writer<'_>) -> Result<(), CodecError>;
     /// Reads a request's body.
-    fn decode_args(wire: impl Wire, body: &mut [u8]) -> Result<Self::Args<'_>, CodecError>;
+    fn decode_args(wire: impl Meter, body: &mut [u8]) -> Result<Self::Args<'_>, CodecError>;
     /// Writes a result.
     fn encode_ok(wire: impl Wire, value: &Self::Ok, out: &mut Writer<'_>) -> Result<(), CodecError>;
     /// Reads a result.
-    fn decode_ok(wire: impl Wire, body: &mut [u8]) -> Result<Self::Ok, CodecError>;
+    fn decode_ok(wire: impl Meter, body: &mut [u8]) -> Result<Self::Ok, CodecError>;
     /// Writes an error for the native wire.
     fn encode_err(error: &Self::Err, out: &mut Writer<'_>) -> Result<(), CodecError>;
     /// Reads an error from the native wire.
-    fn decode_err(body: &mut [u8]) -> Result<Self::Err, CodecError>;
+    fn decode_err(wire: impl Meter, body: &mut [u8]) -> Result<Self::Err, CodecError>;
     /// An error's Java form, if its type has one.
     fn to_exception(error: &Self::Err) -> Option<RemoteError>;
     /// The error that a Java exception stands for.
@@ -40,7 +41,7 @@ pub trait Method: 'static {
 
     /// Turns how a call ended, and the body that came with that, into what its caller gets.
     fn decode_reply(
-        wire: impl Wire,
+        wire: impl Meter,
         ended: Result<(), RpcError>,
         body: &mut [u8],
     ) -> Result<Self::Ok, Error<Self::Err>> {
@@ -52,9 +53,9 @@ pub trait Method: 'static {
             },
             Err(error) if error.kind() != ErrorKind::Application => error,
             Err(error) => {
-                let typed = match wire.dialect() {
+                let typed = match wire.wire() {
                     Dialect::Hadoop => Self::from_exception(error.detail()).ok_or(error),
-                    Dialect::Native | Dialect::Line => Self::decode_err(body).map_err(unreadable),
+                    Dialect::Native | Dialect::Line => Self::decode_err(wire, body).map_err(unreadable),
                 };
                 match typed {
                     Ok(error) => return Err(Error::Application(error)),
@@ -200,20 +201,9 @@ impl Key {
             protocol: Hash::NEW.text(protocol).finish() as u16,
             version,
             method: Hash::NEW.text(method).finish() as u16,
-            shape: names.fields(types.args).ty(types.ok).ty(types.err).finish(),
+            shape: names.signature(types).finish(),
         }
     }
-}
-
-/// A method's types on the native wire.
-#[derive(Debug)]
-pub struct Signature {
-    /// The arguments.
-    pub args: &'static [&'static NamedValue],
-    /// The result, or one item of a stream.
-    pub ok: &'static NamedType,
-    /// The error.
-    pub err: &'static NamedType,
 }
 
 /// The error for a method that a server lacks.

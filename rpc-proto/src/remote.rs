@@ -2,8 +2,6 @@
 
 use core::fmt::{self, Write};
 
-use postcard_schema::Schema;
-use postcard_schema::schema::NamedType;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Error, ErrorKind, Outcome, RpcError};
@@ -148,10 +146,6 @@ impl<'de> Deserialize<'de> for RemoteError {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Deserialize::deserialize(deserializer).map(|(class, message)| Self::from_parts(class, message))
     }
-}
-
-impl Schema for RemoteError {
-    const SCHEMA: &'static NamedType = &NamedType { name: "RemoteError", ty: <(&str, &str)>::SCHEMA.ty };
 }
 
 /// An error type with a Java form. Hadoop's wire needs it. On the native wire it is optional, and only

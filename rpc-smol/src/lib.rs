@@ -37,7 +37,7 @@ pub use rpc_sans_io::admission::Limits;
 pub use rpc_std::{
     Address, Answer, CallContext, CallIds, CallInfo, ClientOf, ClientStats, Context, Error, ErrorKind,
     Escaped, Exception, Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, java_enum,
-    method, security, wire, writable,
+    method, security, shape, wire, writable,
 };
 pub use server::{ConnectionInfo, MethodStats, Percentiles, RawCall, Server, ServerBuilder, ServerStats};
 /// What an async stream handler returns, and what [`ItemStream`] implements.

@@ -34,7 +34,7 @@ pub use rpc_sans_io::pool::{Answer, CallIds, ClientStats};
 pub use rpc_sans_io::transport::Address;
 pub use rpc_sans_io::{
     CallContext, CallInfo, Context, Error, ErrorKind, Escaped, Exception, Interceptor, Outcome, Proof,
-    RemoteError, Reply, RpcError, User, builtin, java_enum, method, security, wire, writable,
+    RemoteError, Reply, RpcError, User, builtin, java_enum, method, security, shape, wire, writable,
 };
 
 /// What `rpc-smol` shares with this crate. It is no part of the public API.

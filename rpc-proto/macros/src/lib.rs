@@ -1,11 +1,14 @@
 //! Trunkline's attributes. Each crate that re-exports them has a pair whose expansion names that crate,
 //! so an application needs no other dependency.
 
+mod adapter;
 mod handlers;
 mod message;
 mod methods;
+mod options;
 mod parse;
 mod proxy;
+mod shape;
 
 use proc_macro::TokenStream;
 use quote::quote;
@@ -18,9 +21,7 @@ macro_rules! attributes {
             expand_service(syn::parse_quote!($root), options, item).unwrap_or_else(syn::Error::into_compile_error).into()
         }
 
-        /// Lets a struct or an enum travel on the native wire, by deriving serde's two traits and
-        /// postcard-schema's `Schema`, so do not derive those as well. It refuses the serde options that
-        /// would make the bytes differ from the schema. `docs/services.md` is the guide.
+        #[doc = include_str!("message.md")]
         #[proc_macro_attribute]
         pub fn $message(options: TokenStream, item: TokenStream) -> TokenStream {
             message::expand(syn::parse_quote!($root), options.into(), item.into()).into()
@@ -33,6 +34,13 @@ attributes! {
     sans_io_service sans_io_message => ::rpc_sans_io::__proto;
     std_service std_message => ::rpc_std::__proto;
     smol_service smol_message => ::rpc_smol::__proto;
+}
+
+/// What `#[message]` derives. Not for direct use.
+#[doc(hidden)]
+#[proc_macro_derive(Shape, attributes(serde, trunkline))]
+pub fn derive_shape(item: TokenStream) -> TokenStream {
+    shape::derive(&syn::parse_macro_input!(item)).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 fn expand_service(

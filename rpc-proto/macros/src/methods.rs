@@ -5,9 +5,12 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Index, Lifetime, Type, TypeReference, Visibility, parse_quote};
+use syn::{Index, Lifetime, Path, Type, TypeReference, Visibility, parse_quote};
 
+use crate::adapter::adapter;
+use crate::options::Options;
 use crate::parse::{Engine, Kind, Method, Service, last_segment};
+use crate::shape;
 
 pub(crate) fn expand(service: &Service) -> TokenStream {
     let (root, visibility, module) = (&service.root, &service.item.vis, service.module());
@@ -50,21 +53,25 @@ pub(crate) fn expand(service: &Service) -> TokenStream {
 }
 
 /// Points errors at `ty`, and still finds the expansion's variables if `ty` came through another macro.
-fn at(ty: &Type) -> Span {
+pub(crate) fn at(ty: &Type) -> Span {
     ty.span().resolved_at(Span::call_site())
 }
 
-/// Gives every lifetime in a type one name, and notes whether there was any.
+/// Gives every reference in a type, and every lifetime but `'static`, one name, and notes whether there was any.
 struct Lifetimes(Lifetime, bool);
 
 impl VisitMut for Lifetimes {
     fn visit_type_reference_mut(&mut self, reference: &mut TypeReference) {
         reference.lifetime = Some(self.0.clone());
+        self.1 = true;
         visit_mut::visit_type_reference_mut(self, reference);
     }
 
     fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
-        (*lifetime, self.1) = (self.0.clone(), true);
+        if lifetime.ident != "static" {
+            *lifetime = self.0.clone();
+            self.1 = true;
+        }
     }
 }
 
@@ -78,23 +85,35 @@ pub(crate) fn borrows(ty: &Type) -> bool {
     with_lifetime(ty, parse_quote!('static)).1
 }
 
-fn as_static(ty: &Type) -> Type {
+pub(crate) fn as_static(ty: &Type) -> Type {
     with_lifetime(ty, parse_quote!('static)).0
 }
 
-/// A `&'static Signature`.
+/// A `&'static Signature`, for a method on the native wire.
 pub(crate) fn signature(service: &Service, method: &Method) -> TokenStream {
+    let (root, marker) = (&service.root, service.marker(method));
+    quote!(<#marker as #root::method::Method>::SIGNATURE.unwrap())
+}
+
+/// The value of `Method::SIGNATURE`.
+fn new_signature(service: &Service, method: &Method) -> TokenStream {
+    if !service.native {
+        return quote!(::core::option::Option::None);
+    }
     let root = &service.root;
-    let schema = |ty: &Type| {
-        let ty = as_static(ty);
-        quote_spanned!(at(&ty)=> <#ty as #root::__private::Message>::TYPE)
-    };
     let args = method.args().map(|arg| {
-        let (name, ty) = (arg.ident.unraw().to_string(), schema(&arg.ty));
-        quote!(&#root::__private::postcard_schema::schema::NamedValue { name: #name, ty: #ty })
+        let (ty, options) = (as_static(&arg.ty), Options::default());
+        shape::member(
+            root,
+            &arg.ident.unraw().to_string(),
+            shape::layout(root, &ty, &options),
+            &options,
+            &[],
+            None,
+        )
     });
-    let (ok, err) = (schema(&method.ok), schema(&method.err));
-    quote!(&#root::method::Signature { args: &[#(#args),*], ok: #ok, err: #err })
+    let [ok, err] = [&method.ok, &method.err].map(|ty| shape::layout(root, ty, &Options::default()));
+    quote!(::core::option::Option::Some(const { &#root::method::Signature::new(const { &[#(#args),*] }, #ok, #err) }))
 }
 
 fn fingerprint(service: &Service, method: &Method) -> TokenStream {
@@ -172,15 +191,39 @@ fn postcard_codec(service: &Service, method: &Method) -> Codec {
         let index = Index::from(index);
         // A slice goes as itself, so that the encoder can see that it is bytes.
         let borrow = (!matches!(arg.ty, Type::Reference(_))).then(|| quote!(&));
-        quote_spanned!(at(&arg.ty)=> #root::body::encode(#borrow args.#index, out)?;)
+        shape::write(root, &arg.ty, false, quote!(#borrow args.#index))
     });
-    let reads = method.args().map(|arg| quote_spanned!(at(&arg.ty)=> input.read()?));
+    let reads = method.args().map(|arg| read(root, &arg.ty, false));
+    let [encode_ok, decode_ok] = value_codec(root, &method.ok);
     [
-        quote!({ #(#writes)* ::core::result::Result::Ok(()) }),
-        quote!({ let mut input = #root::body::Decoder::new(body); let args = (#(#reads,)*); input.end().map(|()| args) }),
-        quote_spanned!(at(&method.ok)=> #root::body::encode(value, out)),
-        quote_spanned!(at(&method.ok)=> #root::body::Decoder::only(body)),
+        quote!({ let trunkline_out = out; #(#writes?;)* ::core::result::Result::Ok(()) }),
+        read_body(root, quote!((#(#reads,)*))),
+        encode_ok,
+        decode_ok,
     ]
+}
+
+/// Expressions that write `value` to `out` and read it from `body`, for a result or an error.
+fn value_codec(root: &Path, ty: &Type) -> [TokenStream; 2] {
+    let write = shape::write(root, ty, false, quote!(value));
+    [quote!({ let trunkline_out = out; #write }), read_body(root, read(root, ty, false))]
+}
+
+/// An expression that reads a `ty` from the decoder `input`.
+fn read(root: &Path, ty: &Type, is_cbor: bool) -> TokenStream {
+    match adapter(root, ty, is_cbor) {
+        Some(adapter) => quote_spanned!(at(ty)=>
+            input.read::<#root::__private::serde_with::de::DeserializeAsWrap<_, #adapter>>()?.into_inner()),
+        None => quote_spanned!(at(ty)=> input.read()?),
+    }
+}
+
+fn read_body(root: &Path, value: TokenStream) -> TokenStream {
+    quote!({
+        let mut input = #root::body::Decoder::metered(wire, body);
+        let value = #value;
+        input.end_metered(wire).map(|()| value)
+    })
 }
 
 fn writable_codec(service: &Service, method: &Method) -> Codec {
@@ -215,9 +258,9 @@ fn protobuf_codec(service: &Service, method: &Method) -> Codec {
     let request = method.args().next().map_or(Span::call_site(), |arg| at(&arg.ty));
     [
         quote_spanned!(request=> #root::body::protobuf::encode(&args.0, out)),
-        quote_spanned!(request=> #root::body::protobuf::decode(body).map(|request| (request,))),
+        quote_spanned!(request=> #root::body::protobuf::decode_metered(wire, body).map(|request| (request,))),
         quote_spanned!(at(&method.ok)=> #root::body::protobuf::encode(value, out)),
-        quote_spanned!(at(&method.ok)=> #root::body::protobuf::decode(body)),
+        quote_spanned!(at(&method.ok)=> #root::body::protobuf::decode_metered(wire, body)),
     ]
 }
 
@@ -233,11 +276,10 @@ fn method_impl(service: &Service, method: &Method) -> TokenStream {
     };
     let [encode_args, decode_args, encode_ok, decode_ok] = [0, 1, 2, 3].map(|part| {
         let (native, hadoop) = (&native[part], &hadoop[part]);
-        quote!(match #root::wire::Wire::dialect(wire) { #root::wire::Dialect::Hadoop => #hadoop, _ => #native })
+        quote!(match #root::body::Meter::wire(wire) { #root::wire::Dialect::Hadoop => #hadoop, _ => #native })
     });
     let [encode_err, decode_err] = match service.native {
-        true => [quote!(encode(error, out)), quote!(Decoder::only(body))]
-            .map(|call| quote_spanned!(at(err)=> #root::body::#call)),
+        true => value_codec(root, err),
         false => [undeclared.clone(), undeclared.clone()],
     };
     let from_exception = match service.engine {
@@ -247,23 +289,25 @@ fn method_impl(service: &Service, method: &Method) -> TokenStream {
     let (marker, info) = (service.marker(method), info(service, method));
     let args = method.args().map(|arg| with_lifetime(&arg.ty, parse_quote!('a)).0);
     let (wire, writer) = (quote!(impl #root::wire::Wire), quote!(&mut #root::wire::Writer<'_>));
+    let (meter, signature) = (quote!(impl #root::body::Meter), new_signature(service, method));
     let result = |ok: TokenStream| quote!(::core::result::Result<#ok, #root::body::CodecError>);
     let [done, read_args, read_ok, read_err] =
         [quote!(()), quote!(Self::Args<'_>), quote!(#ok), quote!(#err)].map(result);
     quote! {
-        #[allow(unused, clippy::let_unit_value)]
+        #[allow(unused, long_running_const_eval, clippy::let_unit_value)]
         impl #root::method::Method for #marker {
             type Args<'a> = (#(#args,)*);
             type Ok = #ok;
             type Err = #err;
             const INFO: &'static #root::method::MethodInfo = #info;
+            const SIGNATURE: ::core::option::Option<&'static #root::method::Signature> = #signature;
 
             #[inline] fn encode_args(wire: #wire, args: &Self::Args<'_>, out: #writer) -> #done { #encode_args }
-            #[inline] fn decode_args(wire: #wire, body: &mut [u8]) -> #read_args { #decode_args }
+            #[inline] fn decode_args(wire: #meter, body: &mut [u8]) -> #read_args { #decode_args }
             #[inline] fn encode_ok(wire: #wire, value: &#ok, out: #writer) -> #done { #encode_ok }
-            #[inline] fn decode_ok(wire: #wire, body: &mut [u8]) -> #read_ok { #decode_ok }
-            fn encode_err(error: &#err, out: #writer) -> #done { #encode_err }
-            fn decode_err(body: &mut [u8]) -> #read_err { #decode_err }
+            #[inline] fn decode_ok(wire: #meter, body: &mut [u8]) -> #read_ok { #decode_ok }
+            fn encode_err(value: &#err, out: #writer) -> #done { #encode_err }
+            fn decode_err(wire: #meter, body: &mut [u8]) -> #read_err { #decode_err }
             fn to_exception(error: &#err) -> ::core::option::Option<#root::RemoteError> {
                 use #root::__private::AnyError as _;
                 #root::__private::Classify(error).java_form()

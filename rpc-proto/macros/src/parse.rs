@@ -330,7 +330,7 @@ impl Param {
 }
 
 /// A type that came through a `macro_rules!` parameter is wrapped in an invisible group.
-fn ungrouped(ty: &Type) -> &Type {
+pub(crate) fn ungrouped(ty: &Type) -> &Type {
     if let Type::Group(group) = ty { ungrouped(&group.elem) } else { ty }
 }
 

@@ -1,16 +1,16 @@
 //! postcard's decoder, with the limits that it lacks and with byte vectors copied whole.
 
+use core::marker::PhantomData;
+
 use postcard::Error;
 use postcard::de_flavors::Slice;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use simdutf8::basic::from_utf8;
 
-use super::{CodecError, MAX_DECODED};
+use super::{CodecError, Meter, footprint};
+use crate::wire::Native;
 
-/// A body may build this much, and [`BUDGET_PER_BYTE`] more for each byte that it has.
-const BASE_BUDGET: usize = (4u64 << 20) as usize;
-const BUDGET_PER_BYTE: usize = 32;
 const MAX_DEPTH: u8 = 128;
 /// Without an allocator every type has a fixed size and depth, so nothing needs counting.
 const METERED: bool = cfg!(feature = "alloc");
@@ -18,6 +18,10 @@ const METERED: bool = cfg!(feature = "alloc");
 /// Reads the postcard values of one body, charging every element that it builds against a budget.
 pub struct Decoder<'de> {
     postcard: postcard::Deserializer<'de, Slice<'de>>,
+    /// What `budget` started at.
+    #[cfg(feature = "alloc")]
+    limit: usize,
+    /// The bytes that may still be built, plus one: zero means that the body asked for too much.
     budget: usize,
     /// The size of the place that the next value goes to. A larger value is behind a `Box`.
     place: usize,
@@ -25,15 +29,27 @@ pub struct Decoder<'de> {
 }
 
 impl<'de> Decoder<'de> {
-    /// Starts on `body`.
+    /// Starts on `body`, with the default limit.
     #[inline]
     pub fn new(body: &'de [u8]) -> Self {
-        let budget = body.len().saturating_mul(BUDGET_PER_BYTE).saturating_add(BASE_BUDGET).min(MAX_DECODED);
-        let budget = if METERED { budget } else { 0 };
-        Self { postcard: postcard::Deserializer::from_bytes(body), budget, place: 0, depth: 0 }
+        Self::metered(Native, body)
     }
 
-    /// Reads a body that holds one value.
+    /// Starts on `body`, with the limit of `meter`.
+    #[inline]
+    pub fn metered(meter: impl Meter, body: &'de [u8]) -> Self {
+        let limit = if METERED { meter.limit(body.len()).saturating_add(1) } else { 0 };
+        Self {
+            postcard: postcard::Deserializer::from_bytes(body),
+            #[cfg(feature = "alloc")]
+            limit,
+            budget: limit,
+            place: 0,
+            depth: 0,
+        }
+    }
+
+    /// Reads a body that holds one value, with the default limit.
     #[inline]
     pub fn only<T: Deserialize<'de>>(body: &'de [u8]) -> Result<T, CodecError> {
         let mut decoder = Self::new(body);
@@ -60,6 +76,14 @@ impl<'de> Decoder<'de> {
         CodecError::end_of(self.postcard.finalize().unwrap_or_default())
     }
 
+    /// Checks that nothing is left, and tells `meter` what was built.
+    #[inline(always)]
+    pub fn end_metered(self, _meter: impl Meter) -> Result<(), CodecError> {
+        #[cfg(feature = "alloc")]
+        _meter.record(self.limit - self.budget);
+        self.end()
+    }
+
     #[inline]
     fn value<T: Deserialize<'de>>(&mut self) -> Result<T, Error> {
         #[cfg(feature = "alloc")]
@@ -67,22 +91,44 @@ impl<'de> Decoder<'de> {
             use alloc::vec::Vec;
             let mut found = None::<T>;
             if let Ok(slot) = castaway::cast!(&mut found, &mut Option<Vec<u8>>) {
-                *slot = Some(self.leaf::<&[u8]>()?.to_vec());
+                *slot = Some(self.bytes_to_copy()?.to_vec());
             } else if let Ok(slot) = castaway::cast!(&mut found, &mut Option<Option<Vec<u8>>>) {
-                *slot = Some(self.leaf::<Option<&[u8]>>()?.map(<[u8]>::to_vec));
+                *slot = Some(if self.leaf()? { Some(self.bytes_to_copy()?.to_vec()) } else { None });
             }
             if let Some(value) = found {
                 return Ok(value);
             }
-            self.place = size_of::<T>();
+            self.enter::<T>()?;
         }
         T::deserialize(self)
     }
 
     #[inline]
     fn seeded<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        self.place = size_of::<S::Value>();
+        if METERED {
+            self.enter::<S::Value>()?;
+        }
         seed.deserialize(self)
+    }
+
+    /// Notes that the next value goes to a place of type `T`.
+    #[inline]
+    fn enter<T>(&mut self) -> Result<(), Error> {
+        self.place = size_of::<T>();
+        match footprint::of_pointer::<T>() {
+            0 => Ok(()),
+            bytes => self.charge(bytes),
+        }
+    }
+
+    /// Reads a string or a byte string that the caller will copy to the heap.
+    #[inline]
+    fn bytes_to_copy(&mut self) -> Result<&'de [u8], Error> {
+        let bytes = self.leaf::<&[u8]>()?;
+        if METERED && !bytes.is_empty() {
+            self.charge(bytes.len() + footprint::BLOCK)?;
+        }
+        Ok(bytes)
     }
 
     #[inline]
@@ -103,13 +149,6 @@ impl<'de> Decoder<'de> {
         let value = read(self)?;
         self.depth -= u8::from(METERED);
         Ok(value)
-    }
-
-    /// A sequence's or map's length. One that the budget cannot pay a byte apiece for fails at once.
-    #[inline]
-    fn length(&mut self) -> Result<usize, Error> {
-        let left = self.leaf::<usize>()?;
-        self.charge(left).map(|()| left)
     }
 
     #[inline]
@@ -138,7 +177,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         deserialize_any deserialize_ignored_any deserialize_identifier deserialize_unit deserialize_bool
         deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128 deserialize_f32
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128 deserialize_f64
-        deserialize_char deserialize_bytes deserialize_byte_buf
+        deserialize_char deserialize_bytes
     }
 
     #[inline]
@@ -148,7 +187,15 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_str(visitor)
+        if !METERED {
+            return self.deserialize_str(visitor);
+        }
+        visitor.visit_borrowed_str(from_utf8(self.bytes_to_copy()?).map_err(|_| Error::DeserializeBadUtf8)?)
+    }
+
+    #[inline]
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_borrowed_bytes(self.bytes_to_copy()?)
     }
 
     #[inline]
@@ -161,24 +208,30 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     #[inline]
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: Name, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _name: Name, visitor: V) -> Result<V::Value, Error> {
+        #[cfg(feature = "alloc")]
+        if _name == super::adapters::cbor::NAME {
+            let bytes = self.leaf()?;
+            self.charge(super::adapters::cbor::cost(bytes))?;
+            return visitor.visit_borrowed_bytes(bytes);
+        }
         self.nested(|inner| visitor.visit_newtype_struct(inner))
     }
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let left = self.length()?;
-        self.nested(|decoder| visitor.visit_seq(Parts::<true> { decoder, left }))
+        let left = self.leaf()?;
+        self.nested(|decoder| visitor.visit_seq(Elements::<V::Value>::new(decoder, left)))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let left = self.length()?;
-        self.nested(|decoder| visitor.visit_map(Parts::<true> { decoder, left }))
+        let left = self.leaf()?;
+        self.nested(|decoder| visitor.visit_map(Elements::<V::Value>::new(decoder, left)))
     }
 
     #[inline]
     fn deserialize_tuple<V: Visitor<'de>>(self, left: usize, visitor: V) -> Result<V::Value, Error> {
-        self.nested(|decoder| visitor.visit_seq(Parts::<false> { decoder, left }))
+        self.nested(|decoder| visitor.visit_seq(Fields { decoder, left }))
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(
@@ -209,39 +262,35 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 }
 
-/// The parts of a compound value. Those of a sequence or a map are `CHARGED`; fields are paid for with
-/// the element that holds them.
-struct Parts<'a, 'de, const CHARGED: bool> {
+/// The fields of a tuple or a struct, whose memory is paid for with the value that holds them.
+struct Fields<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     left: usize,
 }
 
-impl<'de, const CHARGED: bool> Parts<'_, 'de, CHARGED> {
+impl<'de> Fields<'_, 'de> {
     #[inline]
-    fn part<T>(
+    fn next<T>(
         &mut self,
         read: impl FnOnce(&mut Decoder<'de>) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;
-        if CHARGED && size_of::<T>() > 1 {
-            self.decoder.charge(size_of::<T>() - 1)?;
-        }
         read(self.decoder).map(Some)
     }
 }
 
-impl<'de, const CHARGED: bool> de::SeqAccess<'de> for Parts<'_, 'de, CHARGED> {
+impl<'de> de::SeqAccess<'de> for Fields<'_, 'de> {
     type Error = Error;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.part(|decoder| decoder.seeded(seed))
+        self.next(|decoder| decoder.seeded(seed))
     }
 
     #[inline]
     fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Error> {
-        self.part(Decoder::value)
+        self.next(Decoder::value)
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -249,20 +298,64 @@ impl<'de, const CHARGED: bool> de::SeqAccess<'de> for Parts<'_, 'de, CHARGED> {
     }
 }
 
-impl<'de> de::MapAccess<'de> for Parts<'_, 'de, true> {
+/// The elements of a collection of type `C`. The first one pays for all, as only then is their size known.
+struct Elements<'a, 'de, C> {
+    fields: Fields<'a, 'de>,
+    is_paid: bool,
+    collection: PhantomData<C>,
+}
+
+impl<'a, 'de, C> Elements<'a, 'de, C> {
+    #[inline]
+    fn new(decoder: &'a mut Decoder<'de>, left: usize) -> Self {
+        Self { fields: Fields { decoder, left }, is_paid: left == 0, collection: PhantomData }
+    }
+
+    #[inline]
+    fn next<T>(
+        &mut self,
+        read: impl FnOnce(&mut Decoder<'de>) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        if METERED && !self.is_paid {
+            self.is_paid = true;
+            self.fields.decoder.charge(footprint::of_collection::<C>(self.fields.left, size_of::<T>()))?;
+        }
+        self.fields.next(read)
+    }
+}
+
+impl<'de, C> de::SeqAccess<'de> for Elements<'_, 'de, C> {
+    type Error = Error;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        self.next(|decoder| decoder.seeded(seed))
+    }
+
+    #[inline]
+    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Error> {
+        self.next(Decoder::value)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.fields.left)
+    }
+}
+
+impl<'de, C> de::MapAccess<'de> for Elements<'_, 'de, C> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        self.part(|decoder| decoder.seeded(seed))
+        self.next(|decoder| decoder.seeded(seed))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        self.decoder.charge(size_of::<S::Value>())?;
-        self.decoder.seeded(seed)
+        self.fields.decoder.charge(size_of::<S::Value>())?;
+        self.fields.decoder.seeded(seed)
     }
 
     fn next_entry<K: Deserialize<'de>, V: Deserialize<'de>>(&mut self) -> Result<Option<(K, V)>, Error> {
-        self.part(|decoder| Ok((decoder.value()?, decoder.value()?)))
+        self.next(|decoder| Ok((decoder.value()?, decoder.value()?)))
     }
 }
 

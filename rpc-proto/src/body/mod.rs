@@ -1,19 +1,23 @@
 //! Arguments and results as bytes: postcard for the native wire, and protobuf for Hadoop's.
 //! Hadoop's other encoding is in [`writable`](crate::writable).
 
+pub(crate) mod adapters;
+mod budget;
 mod decode;
 mod encode;
+mod footprint;
 #[cfg(feature = "protobuf")]
 pub mod protobuf;
+#[cfg(feature = "protobuf")]
+mod required;
 
+pub use adapters::Lent;
+pub use budget::{Budget, Meter};
 pub use decode::Decoder;
 pub use encode::encode;
 
 use crate::wire::Failure;
 use crate::{ErrorKind, Outcome};
-
-/// The most that decoding one body may build, in bytes.
-const MAX_DECODED: usize = (512u64 << 20) as usize;
 
 /// Why a body could not be written or read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,7 +41,7 @@ pub enum CodecError {
 
 impl CodecError {
     const TRAILING: Self = Self::Invalid("bytes follow the last value");
-    const TOO_COSTLY: Self = Self::Invalid("decoding would build far more than was sent");
+    const TOO_COSTLY: Self = Self::Invalid("decoding would take more memory than the decode limit");
 
     fn text(self) -> &'static str {
         match self {

@@ -2,14 +2,18 @@
 
 use prost::Message;
 
-use super::{CodecError, MAX_DECODED};
-use crate::wire::Writer;
+use super::{CodecError, Meter, required};
 use crate::wire::fields::Cursor;
+use crate::wire::{Hadoop, Writer};
 
 /// prost cannot be metered, so each string or message in a body is taken to build this much.
 const ASSUMED_COST: usize = 128;
 /// prost's own limit.
 const MAX_DEPTH: u8 = 100;
+/// A shorter body is taken to build its own length.
+const COUNTED_FROM: usize = 1024;
+/// The wire type that opens a group. The next one closes it.
+pub(super) const GROUP: u64 = 3;
 
 /// Appends `message`.
 pub fn encode(message: &impl Message, out: &mut Writer<'_>) -> Result<(), CodecError> {
@@ -25,74 +29,101 @@ pub fn encode(message: &impl Message, out: &mut Writer<'_>) -> Result<(), CodecE
     out.fits()
 }
 
-/// Reads a message, and refuses one that lacks a required field of its own.
+/// Reads a message within the default limit, and refuses one that lacks a required field at any depth.
 pub fn decode<T: Message + Default>(body: &[u8]) -> Result<T, CodecError> {
+    decode_metered(Hadoop, body)
+}
+
+/// Like [`decode`], with the limit of `meter`.
+pub fn decode_metered<T: Message + Default>(meter: impl Meter, body: &[u8]) -> Result<T, CodecError> {
     const UNREADABLE: CodecError = CodecError::Invalid("the protobuf message cannot be parsed");
     let mut cursor = Cursor(body);
     let bytes = cursor.delimited().ok_or(UNREADABLE)?;
     CodecError::end_of(cursor.0)?;
-    // Each string or message takes two bytes or more, so only a long body can hold too many.
-    if bytes.len() / 2 > MAX_DECODED / ASSUMED_COST && count_parts(bytes, 0) > MAX_DECODED / ASSUMED_COST {
+    let parts = if bytes.len() < COUNTED_FROM { 0 } else { count_parts(bytes, 0) };
+    let (cost, limit) =
+        (parts.saturating_mul(ASSUMED_COST).saturating_add(bytes.len()), meter.limit(body.len()));
+    if cost > limit {
         return Err(CodecError::TOO_COSTLY);
     }
-    let mut message = T::default();
-    // prost does not check for required fields, but it writes exactly those for a default message.
-    let mut room = [0; 128];
-    let spilled;
-    let required = match message.encode(&mut &mut room[..]) {
-        Ok(()) => &room[..message.encoded_len()],
-        Err(_) => {
-            spilled = message.encode_to_vec();
-            &spilled
-        }
-    };
-    message.merge(bytes).map_err(|_| UNREADABLE)?;
-    if has_fields_of(required, bytes) {
-        Ok(message)
-    } else {
-        Err(CodecError::Invalid("the protobuf message lacks a required field"))
-    }
-}
-
-fn has_fields_of(required: &[u8], bytes: &[u8]) -> bool {
-    let numbers = |bytes| fields(bytes).filter(|field| !field.in_group).map(|field| field.number);
-    numbers(required).all(|wanted| numbers(bytes).any(|number| number == wanted))
+    let message = T::decode(bytes).map_err(|_| UNREADABLE)?;
+    required::check::<T>(bytes, limit)?;
+    meter.record(cost);
+    Ok(message)
 }
 
 /// How many strings and messages `bytes` seems to hold, at any depth.
 fn count_parts(bytes: &[u8], depth: u8) -> usize {
-    let inside = |part| if depth < MAX_DEPTH { count_parts(part, depth + 1) } else { 0 };
-    fields(bytes).filter_map(|field| field.part).map(|part| 1 + inside(part)).sum()
+    let mut fields = fields(bytes);
+    let inside = |content| if depth < MAX_DEPTH { count_parts(content, depth + 1) } else { 0 };
+    // A group's fields are counted as they come, since prost builds them before it misses the group's end.
+    core::iter::from_fn(|| fields.next_token())
+        .map(|field| field.content.map_or(usize::from(field.key & 7 == GROUP), |content| 1 + inside(content)))
+        .sum()
 }
 
-struct Field<'a> {
-    number: u64,
-    in_group: bool,
-    /// The content of a string or a message. A group has none: its fields follow it.
-    part: Option<&'a [u8]>,
+pub(super) struct Field<'a> {
+    /// The number and the wire type.
+    pub(super) key: u64,
+    /// The content of a string, a message or a group.
+    pub(super) content: Option<&'a [u8]>,
 }
 
-/// A message's fields, as far as prost would read: through groups, and up to the first malformed one.
-fn fields(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> {
-    let (mut cursor, mut groups) = (Cursor(bytes), 0usize);
-    core::iter::from_fn(move || {
-        let (key, in_group) = (cursor.varint()?, groups > 0);
-        let part = match key & 7 {
-            _ if key >> 3 == 0 => return None,
+impl Field<'_> {
+    pub(super) fn number(&self) -> u64 {
+        self.key >> 3
+    }
+}
+
+/// A message's own fields, up to the first malformed one.
+pub(super) fn fields(bytes: &[u8]) -> Fields<'_> {
+    Fields(bytes)
+}
+
+pub(super) struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    /// Whether the fields reach the end of the bytes.
+    pub(super) fn reach_the_end(mut self) -> bool {
+        while !self.0.is_empty() {
+            if self.next().is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The next field, where a group's start and its end count as fields with no content.
+    fn next_token(&mut self) -> Option<Field<'a>> {
+        let mut cursor = Cursor(self.0);
+        let key = cursor.varint().filter(|key| key >> 3 > 0)?;
+        let content = match key & 7 {
             0 => cursor.varint().map(|_| None)?,
             1 => cursor.take(8).map(|_| None)?,
             2 => Some(cursor.delimited()?),
-            3 => {
-                groups += 1;
-                Some(&[][..])
-            }
-            4 => {
-                groups = groups.checked_sub(1)?;
-                None
-            }
+            3 | 4 => None,
             5 => cursor.take(4).map(|_| None)?,
             _ => return None,
         };
-        Some(Field { number: key >> 3, in_group, part })
-    })
+        self.0 = cursor.0;
+        Some(Field { key, content })
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = Field<'a>;
+
+    fn next(&mut self) -> Option<Field<'a>> {
+        let mut field = self.next_token().filter(|field| field.key & 7 != GROUP + 1)?;
+        let (start, mut open) = (self.0, usize::from(field.key & 7 == GROUP));
+        while open > 0 {
+            field.content = Some(&start[..start.len() - self.0.len()]);
+            match self.next_token()?.key & 7 {
+                GROUP => open += 1,
+                end if end == GROUP + 1 => open -= 1,
+                _ => {}
+            }
+        }
+        Some(field)
+    }
 }

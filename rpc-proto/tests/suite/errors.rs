@@ -29,3 +29,26 @@ fn a_handler_that_passes_on_a_standby_answer_does_not_claim_to_be_on_standby() {
     let own = RemoteError::with_class("test.QuotaException", "full");
     assert_eq!(RemoteError::from(Error::Application(own.clone())), own);
 }
+
+#[test]
+fn the_question_mark_keeps_an_errors_chain_of_causes() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("cannot open the log")]
+    struct Open(#[source] std::io::Error);
+
+    fn passed_on<E>(error: E) -> Result<(), RemoteError>
+    where
+        RemoteError: From<E>,
+    {
+        Err(error)?
+    }
+    let open = || Open(std::io::Error::other("disk on fire"));
+    for error in [
+        passed_on(std::io::Error::other(open())),
+        passed_on(Box::<dyn std::error::Error>::from(open())),
+        passed_on(Box::<dyn std::error::Error + Send + Sync>::from(open())),
+        passed_on(anyhow::Error::new(open().0).context("cannot open the log")),
+    ] {
+        assert_eq!(error.unwrap_err().message(), "cannot open the log: disk on fire");
+    }
+}

@@ -67,7 +67,7 @@ fn a_value_outside_its_type_is_refused() {
     refused::<char>(b"\x02ab", "does not fit");
 }
 
-const COSTLY: &str = "far more than was sent";
+const COSTLY: &str = "the decode limit";
 
 #[test]
 fn a_huge_count_of_unit_values_is_refused() {
@@ -80,13 +80,13 @@ type Large = Option<[u64; 32]>;
 
 #[test]
 fn small_encodings_of_large_values_are_refused_wherever_they_are_stored() {
-    let nones = counted(100_000, &[0]);
+    let nones = counted(400_000, &[0]);
     refused::<Vec<Large>>(&nones, COSTLY);
     refused::<Vec<Box<Large>>>(&nones, COSTLY);
     refused::<Vec<Box<(Large,)>>>(&nones, COSTLY);
-    refused::<Vec<Option<Box<Large>>>>(&counted(100_000, &[1, 0]), COSTLY);
-    refused::<Vec<Result<Box<Large>, ()>>>(&counted(100_000, &[0, 0]), COSTLY);
-    refused::<BTreeMap<u8, Large>>(&counted(100_000, &[0, 0]), COSTLY);
+    refused::<Vec<Option<Box<Large>>>>(&counted(400_000, &[1, 0]), COSTLY);
+    refused::<Vec<Result<Box<Large>, ()>>>(&counted(400_000, &[0, 0]), COSTLY);
+    refused::<BTreeMap<u8, Large>>(&counted(400_000, &[0, 0]), COSTLY);
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn millions_of_empty_messages_are_refused_before_they_are_built() {
     let flood = [0x0a, 0].repeat(4_200_000);
     // Neither a group before them nor a malformed field after them hides them.
     let error = decode::<Tree>(&[&[0x4b, 0x4c], &flood[..], &[0x07]].concat()).unwrap_err();
-    assert!(error.to_string().contains("far more than was sent"), "{error}");
+    assert!(error.to_string().contains("the decode limit"), "{error}");
 }
 
 #[test]
@@ -175,4 +175,82 @@ fn a_fixed_buffer_takes_a_message_or_says_that_it_is_full() {
     assert_eq!(protobuf::encode(&words("hi"), &mut body.writer()), Ok(()));
     assert_eq!(body, *b"\x04\x0a\x02hi");
     assert_eq!(protobuf::encode(&words("hi"), &mut body.writer()), Err(CodecError::Full));
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Create {
+    #[prost(message, optional, tag = 1)]
+    optional: Option<Pair>,
+    #[prost(message, repeated, tag = 2)]
+    repeated: Vec<Pair>,
+    #[prost(message, optional, boxed, tag = 3)]
+    deeper: Option<Box<Create>>,
+    #[prost(oneof = "Choice", tags = "4")]
+    choice: Option<Choice>,
+    #[prost(btree_map = "int32, message", tag = 5)]
+    map: std::collections::BTreeMap<i32, Pair>,
+    #[prost(group, optional, tag = 6)]
+    group: Option<Pair>,
+    #[prost(message, optional, tag = 7)]
+    wrapper: Option<Wrapper>,
+    #[prost(bytes, optional, tag = 8)]
+    blob: Option<Vec<u8>>,
+    #[prost(bool, repeated, tag = 9)]
+    flags: Vec<bool>,
+    #[prost(string, optional, tag = 10)]
+    text: Option<String>,
+}
+
+#[derive(Clone, PartialEq, prost::Oneof)]
+enum Choice {
+    #[prost(message, tag = 4)]
+    Pair(Pair),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Wrapper {
+    #[prost(message, required, tag = 1)]
+    required: Pair,
+}
+
+/// `content` inside the fields with these numbers, outermost first.
+fn nested(path: &[u8], content: &str) -> Vec<u8> {
+    path.iter().rev().fold(bytes(content), |inner, &number| match number {
+        6 => [&[6 << 3 | 3], &inner[..], &[6 << 3 | 4]].concat(),
+        _ => [&[number << 3 | 2, inner.len() as u8], &inner[..]].concat(),
+    })
+}
+
+#[test]
+fn a_missing_required_field_is_refused_at_any_depth() {
+    for path in [&[1][..], &[2], &[3, 3, 1], &[4], &[5, 2], &[6], &[3, 6], &[7, 1]] {
+        let whole = nested(path, "0800 1000");
+        assert!(decode::<Create>(&whole).is_ok(), "{path:?}");
+        for body in [nested(path, "0801"), [whole, nested(path, "1001")].concat()] {
+            let error = decode::<Create>(&body).expect_err("a field reads as zero");
+            assert!(error.to_string().contains("required"), "{path:?}: {error}");
+        }
+    }
+    assert!(decode::<Create>(&nested(&[1], "")).is_err());
+    assert!(decode::<Create>(&nested(&[7], "")).is_err());
+}
+
+#[test]
+fn strings_numbers_and_unknown_fields_that_look_like_messages_are_not_checked() {
+    for number in [8, 9, 10, 15] {
+        for content in ["", "0801", "0a00"] {
+            assert!(decode::<Create>(&nested(&[3, number], content)).is_ok(), "{number}: {content}");
+        }
+    }
+}
+
+#[test]
+fn a_reply_of_millions_of_small_strings_is_within_the_default_limit() {
+    #[derive(Clone, PartialEq, prost::Message)]
+    struct Report {
+        #[prost(string, optional, tag = 1)]
+        name: Option<String>,
+    }
+    let body = b"\x0a\x06worker".repeat(4_300_000);
+    assert_eq!(decode::<Report>(&body).unwrap().name.as_deref(), Some("worker"));
 }

@@ -1,9 +1,8 @@
 //! The bytes that describe a server. They are part of the native wire: `docs/wire.md` defines each one.
 
-use postcard_schema::schema::{DataModelType as Ty, DataModelVariant as Variant, NamedType, NamedValue};
-use rpc_proto::__private::leaf_tag;
 use rpc_proto::method::{MethodInfo, Protocol, Repeat, Signature};
 use rpc_proto::serve::Described;
+use rpc_proto::shape::{Member, Type};
 
 /// One service in a [`Description`](super::Description).
 #[derive(Clone, Copy, Debug)]
@@ -19,14 +18,16 @@ impl Served {
     }
 }
 
-/// Gives `sink` the description of those `services` that are on the native wire, a byte at a time.
+/// Gives `sink` the description of those `services` that are on the native wire, a byte at a time. It leaves
+/// out the methods whose types version 1 has no tags for.
 pub(super) fn describe(services: &[Served], sink: &mut dyn FnMut(u8)) {
     let mut out = Out(sink);
     for Served { protocol, signatures } in services.iter().filter(|served| !served.signatures.is_empty()) {
         out.text(protocol.name);
         out.varint(protocol.version);
-        out.varint(signatures.len() as u64);
-        protocol.methods.iter().zip(*signatures).for_each(|(info, types)| out.method(info, types));
+        let methods = protocol.methods.iter().zip(*signatures).filter(|(_, types)| types.is_plain);
+        out.varint(methods.clone().count() as u64);
+        methods.for_each(|(info, types)| out.method(info, types));
     }
 }
 
@@ -46,66 +47,51 @@ impl Out<'_> {
             self.bytes(&key.method.to_le_bytes());
             self.bytes(&key.shape.to_le_bytes());
         }
-        self.fields(types.args);
+        self.members(b'{', types.args);
         self.ty(types.ok);
         self.ty(types.err);
     }
 
-    fn ty(&mut self, ty: &NamedType) {
-        let is_named = match ty.ty {
-            Ty::UnitStruct | Ty::NewtypeStruct(_) | Ty::TupleStruct(_) | Ty::Struct(_) | Ty::Enum(_) => true,
-            // Such as `RemoteError`. Plain tuples and arrays are called `(A, B)` and `[T; N]`.
-            Ty::Tuple(_) => ty.name.as_bytes().first().is_some_and(u8::is_ascii_alphabetic),
-            _ => false,
-        };
-        if is_named {
-            self.byte(b'=');
-            self.text(ty.name);
-        }
-        match ty.ty {
-            Ty::Seq(element) => self.around(b'[', &[element]),
-            Ty::Option(inner) => self.around(b'?', &[inner]),
-            Ty::Map { key, val } => self.around(b':', &[key, val]),
-            Ty::NewtypeStruct(inner) => self.ty(inner),
-            Ty::Unit | Ty::UnitStruct => self.tuple(&[]),
-            Ty::Tuple(elements @ [element, ..]) if ty.name == "[T; N]" => {
-                self.counted(b'*', elements.len());
+    fn ty(&mut self, ty: &Type) {
+        match ty {
+            Type::Scalar(scalar) => self.byte(*scalar as u8),
+            Type::Option(inner) => self.around(b'?', &[inner]),
+            Type::Seq(element) => self.around(b'[', &[element]),
+            Type::Map(key, value) => self.around(b':', &[key, value]),
+            Type::Array(0, _) => self.tuple(&[]),
+            Type::Array(len, element) => {
+                self.counted(b'*', *len);
                 self.ty(element);
             }
-            Ty::Tuple(elements) | Ty::TupleStruct(elements) => self.tuple(elements),
-            Ty::Struct(fields) => self.fields(fields),
-            Ty::Enum(variants) => {
-                self.counted(b'|', variants.len());
-                variants.iter().for_each(|variant| self.variant(variant.name, variant.ty));
+            Type::Tuple(elements) => self.tuple(elements),
+            Type::Single(inner) => self.tuple(&[inner]),
+            Type::Struct(fields) => self.members(b'{', fields),
+            Type::Enum(variants) => self.members(b'|', variants),
+            Type::Named(link) => {
+                self.byte(b'=');
+                self.text(link.get().name);
+                self.ty(link.get().content);
             }
-            leaf => self.bytes(leaf_tag(leaf)),
+            Type::KeyedAs { actual: Some(actual), .. } => self.ty(actual),
+            // No plain signature has these.
+            Type::KeyedAs { actual: None, .. } | Type::Enclosing(_) | Type::Cbor => {}
         }
     }
 
-    fn variant(&mut self, name: &str, content: &Variant) {
-        self.text(name);
-        match content {
-            Variant::UnitVariant => self.tuple(&[]),
-            Variant::NewtypeVariant(inner) => self.tuple(&[inner]),
-            Variant::TupleVariant(elements) => self.tuple(elements),
-            Variant::StructVariant(fields) => self.fields(fields),
+    fn members(&mut self, tag: u8, members: &[Member]) {
+        self.counted(tag, members.len());
+        for member in members {
+            self.text(member.name);
+            self.ty(member.ty);
         }
     }
 
-    fn fields(&mut self, fields: &[&NamedValue]) {
-        self.counted(b'{', fields.len());
-        for field in fields {
-            self.text(field.name);
-            self.ty(field.ty);
-        }
-    }
-
-    fn tuple(&mut self, elements: &[&NamedType]) {
+    fn tuple(&mut self, elements: &[&Type]) {
         self.counted(b'(', elements.len());
         elements.iter().for_each(|element| self.ty(element));
     }
 
-    fn around(&mut self, tag: u8, inner: &[&NamedType]) {
+    fn around(&mut self, tag: u8, inner: &[&Type]) {
         self.byte(tag);
         inner.iter().for_each(|inner| self.ty(inner));
     }

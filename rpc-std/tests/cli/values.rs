@@ -1,10 +1,9 @@
 //! Every kind of type, from JSON through the server's own types and back.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use postcard_schema::schema::owned::OwnedNamedType;
 use rpc_smol::{Server, message, service};
 
 use crate::run;
@@ -43,7 +42,6 @@ macro_rules! mirror {
         #[service]
         trait Mirror {
             $(fn $name(&self, value: $ty) -> Result<($ty, String), ()>;)*
-            fn schemas(&self) -> Result<Vec<OwnedNamedType>, ()>;
         }
 
         impl Mirror for () {
@@ -51,12 +49,6 @@ macro_rules! mirror {
                 let shown = format!("{value:?}").replace('"', "'");
                 Ok((value, shown))
             })*
-
-            fn schemas(&self) -> Result<Vec<OwnedNamedType>, ()> {
-                use postcard_schema::Schema;
-                type Rest = (BTreeMap<char, u128>, Pair, Meters, (), OwnedNamedType, [f64; 1]);
-                Ok(vec![Option::<bool>::SCHEMA.into(), Shape::SCHEMA.into(), Rest::SCHEMA.into()])
-            }
         }
     };
 }
@@ -81,7 +73,7 @@ mirror! {
     by_name: BTreeMap<String, bool>,
     by_number: BTreeMap<i64, ()>,
     by_point: BTreeMap<Point, u8>,
-    schema: Vec<OwnedNamedType>,
+    socket: SocketAddr,
 }
 
 fn serve() -> Server {
@@ -124,29 +116,13 @@ fn every_kind_of_value_arrives_exactly_and_prints_as_it_was_written() {
             r#"[5,[1,null],{"secs":1,"nanos":500000000},{"V4":{"octets":[127,0,0,1]}}]"#,
             "(Meters(5), Pair(1, Marker), 1.5s, 127.0.0.1)",
         ),
+        ("socket", r#"{"V6":{"ip":{"octets":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,1]},"port":80}}"#, "[::1]:80"),
         ("outcome", r#"{"Err":"no"}"#, "Err('no')"),
         ("by_name", r#"{"1":true,"b":false}"#, "{'1': true, 'b': false}"),
         ("by_number", r#"{"-9223372036854775808":null}"#, "{-9223372036854775808: ()}"),
         ("by_point", r#"[[{"x":1,"label":null},2]]"#, "{Point { x: 1, label: None }: 2}"),
     ] {
         assert_eq!(run("call", server.local_addr(), &[method, json]).ok(), format!("[{json},\"{in_rust}\"]"));
-    }
-}
-
-#[test]
-fn a_value_that_is_a_schema_goes_both_ways() {
-    let server = serve();
-    let json = run("call", server.local_addr(), &["schemas"]).ok();
-    assert!(
-        json.starts_with(r#"[{"name":"Option<T>","ty":{"Option":{"name":"bool","ty":"Bool"}}},"#),
-        "{json}"
-    );
-    let in_rust = format!("{:?}", Mirror::schemas(&()).unwrap()).replace('"', "'");
-    assert_eq!(run("call", server.local_addr(), &["schema", &json]).ok(), format!("[{json},\"{in_rust}\"]"));
-    for kind in
-        ["UnitVariant", "NewtypeVariant", "TupleStruct", "NewtypeStruct", "UnitStruct", "Map", "Schema"]
-    {
-        assert!(json.contains(&format!("\"{kind}\"")), "{kind}");
     }
 }
 
