@@ -127,8 +127,10 @@ impl Flavor<'_> {
         let name = |index: usize| local(&format!("argument{index}"));
         let params = || method.params.iter().enumerate();
         let args = params().filter(|(_, param)| !param.is_context).map(|(index, _)| name(index));
-        let values =
-            params().map(|(index, param)| if param.is_context { context.clone() } else { name(index) });
+        let values = params().map(|(index, param)| {
+            let value = if param.is_context { context.clone() } else { name(index) };
+            if param.lent.is_some() { quote!(&*#value) } else { quote!(#value) }
+        });
         (quote!((#(#args,)*)), quote!(TrunklineHandler::#ident(&self.0, #(#values,)* #extra)))
     }
 
@@ -147,13 +149,17 @@ impl Flavor<'_> {
             });
         }
         let (args, call) = Self::invocation(method, quote!());
+        // A statement of its own, so that an argument that is not `Send` is not held across the `await`.
+        let read = quote! {
+            let (#args, #context) = match #exchange.args::<#marker>() {
+                Ok(request) => request,
+                Err(failure) => return #exchange.fail(failure),
+            };
+        };
         if method.cancellable && self.is_async {
             let root = &self.service.root;
             return quote! {
-                let result = match #exchange.args::<#marker>() {
-                    Ok((#args, #context)) => #root::__private::until_cancelled(#context, #call).await,
-                    Err(failure) => return #exchange.fail(failure),
-                };
+                let result = { #read #root::__private::until_cancelled(#context, #call).await };
                 match &result {
                     ::core::option::Option::Some(result) => #exchange.finish::<#marker>(result),
                     ::core::option::Option::None => #exchange.fail(#root::__private::HANDLER_CANCELLED),
@@ -163,10 +169,7 @@ impl Flavor<'_> {
         let wait = self.is_async.then(|| quote!(.await));
         let result = if method.kind == Kind::OneWay { quote!(Ok(result)) } else { quote!(result) };
         quote! {
-            let result = match #exchange.args::<#marker>() {
-                Ok((#args, #context)) => #call #wait,
-                Err(failure) => return #exchange.fail(failure),
-            };
+            let result = { #read #call #wait };
             #exchange.finish::<#marker>(&#result)
         }
     }
@@ -179,7 +182,7 @@ impl Flavor<'_> {
         let count = method.args().count() as i32;
         let probed = if is_overloaded { count } else { 1 };
         let (types, last) =
-            (method.args().map(|arg| &arg.ty), (1..=probed).map(|position| position == probed));
+            (method.args().map(|arg| arg.owned(root)), (1..=probed).map(|position| position == probed));
         quote!(#root::writable::DataInput::arguments(#count, body, true)
             .is_ok_and(|mut input| true #(&& input.probe::<#types>(#last))*))
     }

@@ -6,6 +6,7 @@ mod handlers;
 mod message;
 mod methods;
 mod options;
+mod param;
 mod parse;
 mod proxy;
 mod shape;

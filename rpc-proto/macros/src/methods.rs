@@ -9,7 +9,8 @@ use syn::{Index, Lifetime, Path, Type, TypeReference, Visibility, parse_quote};
 
 use crate::adapter::adapter;
 use crate::options::Options;
-use crate::parse::{Engine, Kind, Method, Service, last_segment};
+use crate::param::Param;
+use crate::parse::{Engine, Kind, Method, Service, message_name};
 use crate::shape;
 
 pub(crate) fn expand(service: &Service) -> TokenStream {
@@ -102,15 +103,14 @@ fn new_signature(service: &Service, method: &Method) -> TokenStream {
     }
     let root = &service.root;
     let args = method.args().map(|arg| {
-        let (ty, options) = (as_static(&arg.ty), Options::default());
-        shape::member(
-            root,
-            &arg.ident.unraw().to_string(),
-            shape::layout(root, &ty, &options),
-            &options,
-            &[],
-            None,
-        )
+        let (options, owned) = (&arg.options, as_static(&arg.owned(root)));
+        let default = options.default_value().map(|value| {
+            let write = shape::write(root, &owned, options.is_marked("serde"), quote!(&trunkline_value));
+            quote!(let trunkline_value: #owned = #value; #write)
+        });
+        let (name, layout) =
+            (arg.ident.unraw().to_string(), shape::layout(root, &as_static(arg.value()), options));
+        shape::member(root, &name, layout, options, &options.aliases().collect::<Vec<_>>(), default)
     });
     let [ok, err] = [&method.ok, &method.err].map(|ty| shape::layout(root, ty, &Options::default()));
     quote!(::core::option::Option::Some(const { &#root::method::Signature::new(const { &[#(#args),*] }, #ok, #err) }))
@@ -123,7 +123,7 @@ fn fingerprint(service: &Service, method: &Method) -> TokenStream {
             let ty = as_static(ty);
             return quote_spanned!(at(&ty)=> <#ty as #root::writable::Object>::CLASS);
         }
-        let message = last_segment(ty).map(|segment| segment.ident.to_string()).unwrap_or_default();
+        let message = message_name(ty).unwrap_or_default();
         let class =
             service.java_messages.as_ref().map_or(message.clone(), |outer| format!("{outer}${message}"));
         quote!(#root::writable::Class::named(#class))
@@ -131,7 +131,7 @@ fn fingerprint(service: &Service, method: &Method) -> TokenStream {
     let controller = (service.engine == Some(Engine::Protobuf)).then(
         || quote!(#root::writable::Class::named("org.apache.hadoop.thirdparty.protobuf.RpcController"),),
     );
-    let (result, args) = (class(&method.ok), method.args().map(|arg| class(&arg.ty)));
+    let (result, args) = (class(&method.ok), method.args().map(|arg| class(&arg.owned(root))));
     quote!(#root::writable::fingerprint(#name, #result, &[#controller #(#args),*]))
 }
 
@@ -139,7 +139,7 @@ fn fingerprint(service: &Service, method: &Method) -> TokenStream {
 fn distinct_overloads(service: &Service, method: &Method, other: &Method) -> TokenStream {
     let root = &service.root;
     let [ours, theirs] = [method, other].map(|method| {
-        let types = method.args().map(|arg| as_static(&arg.ty));
+        let types = method.args().map(|arg| as_static(&arg.owned(root)));
         quote!(&[#(<#types as #root::writable::Object>::CLASS),*])
     });
     let message = format!(
@@ -185,15 +185,29 @@ fn info(service: &Service, method: &Method) -> TokenStream {
 /// The bodies of `encode_args`, `decode_args`, `encode_ok` and `decode_ok` for one encoding.
 type Codec = [TokenStream; 4];
 
+/// A reference to the value of the argument at `index` in `args`.
+fn sent(index: usize, arg: &Param) -> TokenStream {
+    let index = Index::from(index);
+    if arg.lent.is_some() { quote!(&*args.#index) } else { quote!(&args.#index) }
+}
+
+/// An element of `Args` from a decoded `value`.
+fn received(root: &Path, arg: &Param, value: TokenStream) -> TokenStream {
+    if arg.lent.is_some() { quote!(#root::body::Lent::Owned(#value)) } else { value }
+}
+
 fn postcard_codec(service: &Service, method: &Method) -> Codec {
     let root = &service.root;
     let writes = method.args().enumerate().map(|(index, arg)| {
-        let index = Index::from(index);
         // A slice goes as itself, so that the encoder can see that it is bytes.
-        let borrow = (!matches!(arg.ty, Type::Reference(_))).then(|| quote!(&));
-        shape::write(root, &arg.ty, false, quote!(#borrow args.#index))
+        let is_borrowed = matches!(arg.value(), Type::Reference(_));
+        let value = sent(index, arg);
+        let value = if is_borrowed { quote!(*#value) } else { value };
+        shape::write(root, arg.value(), arg.options.is_marked("serde"), value)
     });
-    let reads = method.args().map(|arg| read(root, &arg.ty, false));
+    let reads = method
+        .args()
+        .map(|arg| received(root, arg, read(root, &arg.owned(root), arg.options.is_marked("serde"))));
     let [encode_ok, decode_ok] = value_codec(root, &method.ok);
     [
         quote!({ let trunkline_out = out; #(#writes?;)* ::core::result::Result::Ok(()) }),
@@ -230,10 +244,10 @@ fn writable_codec(service: &Service, method: &Method) -> Codec {
     let (root, count) = (&service.root, method.args().count() as i32);
     let writable = quote!(#root::writable);
     let writes = method.args().enumerate().map(|(index, arg)| {
-        let index = Index::from(index);
-        quote_spanned!(at(&arg.ty)=> #writable::Object::write_object(&args.#index, &mut data)?;)
+        let value = sent(index, arg);
+        quote_spanned!(at(&arg.ty)=> #writable::Object::write_object(#value, &mut data)?;)
     });
-    let reads = method.args().map(|arg| quote_spanned!(at(&arg.ty)=> input.object()?));
+    let reads = method.args().map(|arg| received(root, arg, quote_spanned!(at(&arg.ty)=> input.object()?)));
     [
         quote!({ let mut data = #writable::DataOutput::arguments(#count, out); #(#writes)* out.fits() }),
         quote!({
@@ -255,10 +269,11 @@ fn writable_codec(service: &Service, method: &Method) -> Codec {
 
 fn protobuf_codec(service: &Service, method: &Method) -> Codec {
     let root = &service.root;
-    let request = method.args().next().map_or(Span::call_site(), |arg| at(&arg.ty));
+    let arg = method.args().next().expect("a protobuf method has been checked to take one message");
+    let (value, request) = (sent(0, arg), received(root, arg, quote!(request)));
     [
-        quote_spanned!(request=> #root::body::protobuf::encode(&args.0, out)),
-        quote_spanned!(request=> #root::body::protobuf::decode_metered(wire, body).map(|request| (request,))),
+        quote_spanned!(at(&arg.ty)=> #root::body::protobuf::encode(#value, out)),
+        quote_spanned!(at(&arg.ty)=> #root::body::protobuf::decode_metered(wire, body).map(|request| (#request,))),
         quote_spanned!(at(&method.ok)=> #root::body::protobuf::encode(value, out)),
         quote_spanned!(at(&method.ok)=> #root::body::protobuf::decode_metered(wire, body)),
     ]
@@ -287,7 +302,7 @@ fn method_impl(service: &Service, method: &Method) -> TokenStream {
         None => quote!(::core::option::Option::None),
     };
     let (marker, info) = (service.marker(method), info(service, method));
-    let args = method.args().map(|arg| with_lifetime(&arg.ty, parse_quote!('a)).0);
+    let args = method.args().map(|arg| with_lifetime(&arg.held(root), parse_quote!('a)).0);
     let (wire, writer) = (quote!(impl #root::wire::Wire), quote!(&mut #root::wire::Writer<'_>));
     let (meter, signature) = (quote!(impl #root::body::Meter), new_signature(service, method));
     let result = |ok: TokenStream| quote!(::core::result::Result<#ok, #root::body::CodecError>);

@@ -5,11 +5,14 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
 use syn::parse::Parser;
+use syn::spanned::Spanned;
 use syn::{
-    Attribute, Error, Expr, ExprLit, FnArg, GenericArgument, Ident, ItemTrait, Lit, LitInt, LitStr, Pat,
-    Path, PathArguments, PathSegment, Result, ReturnType, TraitItem, TraitItemFn, Type, TypeParamBound,
-    TypeReference, parse_quote,
+    Attribute, Error, Expr, ExprLit, GenericArgument, Ident, ItemTrait, Lit, LitInt, LitStr, Path,
+    PathArguments, PathSegment, Result, ReturnType, TraitItem, TraitItemFn, Type, TypeParamBound,
+    parse_quote, parse_quote_spanned,
 };
+
+use crate::param::Param;
 
 pub(crate) struct Service {
     /// The path of `rpc_proto`.
@@ -55,13 +58,7 @@ pub(crate) struct Method {
     pub(crate) err: Type,
 }
 
-pub(crate) struct Param {
-    pub(crate) ident: Ident,
-    pub(crate) ty: Type,
-    pub(crate) is_context: bool,
-}
-
-fn refuse<T>(at: impl ToTokens, message: &str) -> Result<T> {
+pub(crate) fn refuse<T>(at: impl ToTokens, message: &str) -> Result<T> {
     Err(Error::new_spanned(at, message))
 }
 
@@ -108,7 +105,7 @@ impl Service {
         parser.parse2(options)?;
         for member in std::mem::take(&mut service.item.items) {
             let TraitItem::Fn(function) = member else { return refuse(member, "a service has only methods") };
-            let method = Method::parse(function)?;
+            let method = Method::parse(&service.root, function)?;
             service.check(&method)?;
             service.methods.push(method);
         }
@@ -183,7 +180,7 @@ impl Method {
         self.params.iter().filter(|param| !param.is_context)
     }
 
-    fn parse(function: TraitItemFn) -> Result<Self> {
+    fn parse(root: &Path, function: TraitItemFn) -> Result<Self> {
         let signature = &function.sig;
         let ident = signature.ident.clone();
         if let Some(body) = &function.default {
@@ -224,7 +221,7 @@ impl Method {
             err: parse_quote!(()),
         };
         function.attrs.iter().try_for_each(|attribute| method.attribute(attribute))?;
-        method.output(&signature.output)?;
+        method.output(root, &signature.output)?;
         if method.repeat != "Never" && matches!(method.kind, Kind::OneWay | Kind::Stream) {
             return refuse(&method.ident, "a stream or one-way call is not sent again: remove the marking");
         }
@@ -266,7 +263,7 @@ impl Method {
         Ok(())
     }
 
-    fn output(&mut self, output: &ReturnType) -> Result<()> {
+    fn output(&mut self, root: &Path, output: &ReturnType) -> Result<()> {
         const SHAPE: &str = "a method returns `Result<T, E>`, or `impl Iterator<Item = Result<T, E>>` for a stream; \
                              one that returns nothing is marked `#[one_way]`";
         let result = match (output, self.kind) {
@@ -281,51 +278,39 @@ impl Method {
                 None => ty,
             },
         };
-        let arguments = last_segment(result).filter(|segment| segment.ident == "Result").map(arguments_of);
-        let Some([GenericArgument::Type(ok), GenericArgument::Type(err)]) = arguments.as_deref() else {
+        let Some(last) = last_segment(result).filter(|last| may_be_alias(&last.ident)) else {
             return refuse(result, SHAPE);
         };
-        if let Some(borrowed) = [ok, err].into_iter().find(|ty| crate::methods::borrows(ty)) {
+        (self.ok, self.err) = match arguments_of(last)[..] {
+            [GenericArgument::Type(ok), GenericArgument::Type(err)] if last.ident == "Result" => {
+                (ok.clone(), err.clone())
+            }
+            _ => {
+                let side = |name: Ident| parse_quote_spanned!(result.span()=> <#result as #root::__private::Fallible>::#name);
+                (side(parse_quote!(Ok)), side(parse_quote!(Err)))
+            }
+        };
+        if let Some(borrowed) = [&self.ok, &self.err].into_iter().find(|ty| crate::methods::borrows(ty)) {
             return refuse(borrowed, "a result is owned: return `String`, `Vec` or a heapless type");
         }
-        (self.ok, self.err) = (ok.clone(), err.clone());
         Ok(())
     }
 }
 
-impl Param {
-    fn parse(input: &FnArg) -> Result<Self> {
-        let FnArg::Typed(typed) = input else { return refuse(input, "`self` comes first") };
-        let Pat::Ident(pattern) = &*typed.pat else {
-            return refuse(&typed.pat, "an argument needs a plain name, which is part of the method's shape");
-        };
-        if let Some(attribute) = typed.attrs.first() {
-            return refuse(attribute, "an argument takes no attributes");
-        }
-        let is_named = |ty, name| last_segment(ty).is_some_and(|it| it.ident == name);
-        let ty = ungrouped(&typed.ty);
-        let is_context = match ty {
-            Type::ImplTrait(_) => return refuse(&typed.ty, "an argument needs a concrete type"),
-            Type::Reference(reference) if reference.mutability.is_some() => {
-                return refuse(
-                    reference,
-                    "an argument cannot be `&mut`: the caller would not see the change",
-                );
-            }
-            Type::Reference(TypeReference { lifetime: Some(lifetime), .. }) if lifetime.ident != "_" => {
-                return refuse(lifetime, "an argument borrows only for its call: leave the lifetime out");
-            }
-            Type::Reference(reference) => match ungrouped(&reference.elem) {
-                Type::Slice(slice) if is_named(&slice.elem, "u8") => false,
-                lent if is_named(lent, "str") => false,
-                lent if is_named(lent, "Context") => true,
-                _ => {
-                    return refuse(ty, "only `&str` and `&[u8]` can borrow from a frame: take this by value");
-                }
-            },
-            _ => false,
-        };
-        Ok(Self { ident: pattern.ident.clone(), ty: ty.clone(), is_context })
+/// Whether a return type of this name could stand for a `Result`. For the others the macro has the clearer error.
+fn may_be_alias(name: &Ident) -> bool {
+    let name = name.to_string();
+    name.starts_with(char::is_uppercase) && !["Option", "Vec", "String", "Box"].contains(&name.as_str())
+}
+
+/// The name of a message in Java. For a result behind an alias, it is that of the alias's first parameter.
+pub(crate) fn message_name(ty: &Type) -> Option<String> {
+    let Type::Path(syn::TypePath { qself: Some(alias), .. }) = ungrouped(ty) else {
+        return last_segment(ty).map(|segment| segment.ident.to_string());
+    };
+    match arguments_of(last_segment(&alias.ty)?).first()? {
+        GenericArgument::Type(ok) => message_name(ok),
+        _ => None,
     }
 }
 

@@ -3,6 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
+use crate::param::Param;
 use crate::parse::{Kind, Method, Service};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,13 +70,17 @@ fn stub(service: &Service, method: &Method, mode: Mode) -> TokenStream {
     let receiver = if mode == Mode::Shared { quote!(&self) } else { quote!(&mut self) };
     let (keyword, wait) = (mode == Mode::ExclusiveAsync).then(|| (quote!(async), quote!(.await))).unzip();
     let names: Vec<_> = method.args().map(|arg| &arg.ident).collect();
+    let values = method.args().map(|Param { ident, lent, .. }| match lent {
+        Some(_) => quote!(#root::body::Lent::Borrowed(#ident)),
+        None => quote!(#ident),
+    });
     let types = method.args().map(|arg| &arg.ty);
     // A client has one mode, so the docs show the methods once.
     let hidden = (mode != Mode::Shared).then(|| quote!(#[doc(hidden)]));
     quote! {
         #(#attrs)* #hidden
         pub #keyword fn #ident(#receiver, #(#names: #types),*) -> #output {
-            self.client.#call::<#marker>((#(#names,)*)) #wait
+            self.client.#call::<#marker>((#(#values,)*)) #wait
         }
     }
 }

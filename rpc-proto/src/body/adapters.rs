@@ -1,8 +1,6 @@
 //! What the attributes put around a value that serde cannot carry as it is. Each adapter works as serde_with's do.
 
-use core::borrow::Borrow;
 use core::marker::PhantomData;
-use core::ops::Deref;
 
 use serde::{Deserialize, Deserializer, Serializer};
 use serde_with::de::DeserializeAsWrap;
@@ -10,32 +8,6 @@ use serde_with::ser::SerializeAsWrap;
 use serde_with::{DeserializeAs, SerializeAs};
 
 use crate::shape::{Message, Type};
-
-/// An argument that is declared as `&T`. The caller lends it, and the server decodes an `Owned` to lend on.
-#[derive(Debug)]
-pub enum Lent<'a, T: ?Sized, Owned = T> {
-    /// The caller's.
-    Borrowed(&'a T),
-    /// The server's.
-    Owned(Owned),
-}
-
-impl<'a, T: ?Sized, Owned> From<&'a T> for Lent<'a, T, Owned> {
-    fn from(value: &'a T) -> Self {
-        Self::Borrowed(value)
-    }
-}
-
-impl<T: ?Sized, Owned: Borrow<T>> Deref for Lent<'_, T, Owned> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        match self {
-            Self::Borrowed(value) => value,
-            Self::Owned(value) => value.borrow(),
-        }
-    }
-}
 
 /// Adapts each element of a `heapless::Vec` by `A`.
 pub struct Bounded<A>(PhantomData<A>);

@@ -6,15 +6,16 @@ mod budget;
 mod decode;
 mod encode;
 mod footprint;
+mod lent;
 #[cfg(feature = "protobuf")]
 pub mod protobuf;
 #[cfg(feature = "protobuf")]
 mod required;
 
-pub use adapters::Lent;
 pub use budget::{Budget, Meter};
 pub use decode::Decoder;
 pub use encode::encode;
+pub use lent::{Lend, Lent};
 
 use crate::wire::Failure;
 use crate::{ErrorKind, Outcome};

@@ -21,13 +21,8 @@ trait Static {
 }
 
 #[service]
-trait LentString {
-    fn put(&self, value: &String) -> Result<(), ()>;
-}
-
-#[service]
-trait LentNumbers {
-    fn put(&self, value: &[i32]) -> Result<(), ()>;
+trait Encoded {
+    fn put(&self, #[serde(with = "other")] value: u8) -> Result<(), ()>;
 }
 
 #[service]

@@ -58,7 +58,7 @@ trait BareValue {
 
 #[service]
 trait ResultAlias {
-    fn get(&self) -> std::io::Result<u8>;
+    fn get(&self) -> Option<u8>;
 }
 
 #[service]
