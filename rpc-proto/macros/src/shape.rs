@@ -32,7 +32,7 @@ pub(crate) fn derive(input: &DeriveInput) -> syn::Result<TokenStream> {
         Data::Struct(data) => shape.fields(&data.fields),
         Data::Enum(data) => {
             let variants: Vec<_> = data.variants.iter().map(|variant| shape.variant(variant)).collect();
-            quote!(&#root::shape::Type::Enum(&[#(#variants),*]))
+            quote!(&#root::shape::Type::Enum(const { &[#(#variants),*] }))
         }
         Data::Union(_) => return Err(syn::Error::new_spanned(ident, "a union cannot travel")),
     };
@@ -88,7 +88,7 @@ impl Shape<'_> {
         let (root, options) = (self.root, Options::of(&variant.attrs));
         let mut content = self.fields(&variant.fields);
         if matches!(&variant.fields, Fields::Unnamed(fields) if fields.unnamed.len() == 1) {
-            content = quote!(&#root::shape::Type::Single(#content));
+            content = quote!(&#root::shape::Type::Single(const { #content }));
         }
         let name = renamed(&variant.attrs).unwrap_or_else(|| variant.ident.to_string());
         let aliases = self.aliases(&options, str::to_upper_camel_case);
@@ -100,9 +100,9 @@ impl Shape<'_> {
         let root = self.root;
         let parts: Vec<_> = fields.iter().map(|field| self.field(field)).collect();
         match fields {
-            Fields::Named(_) => quote!(&#root::shape::Type::Struct(&[#(#parts),*])),
+            Fields::Named(_) => quote!(&#root::shape::Type::Struct(const { &[#(#parts),*] })),
             _ if parts.len() == 1 => quote!(#(#parts)*),
-            _ => quote!(&#root::shape::Type::Tuple(&[#(#parts),*])),
+            _ => quote!(&#root::shape::Type::Tuple(const { &[#(#parts),*] })),
         }
     }
 

@@ -10,6 +10,7 @@ use simdutf8::basic::from_utf8;
 
 use super::{CodecError, Meter, footprint};
 use crate::wire::Native;
+use crate::wire::fields::Cursor;
 
 const MAX_DEPTH: u8 = 128;
 /// Without an allocator every type has a fixed size and depth, so nothing needs counting.
@@ -121,10 +122,20 @@ impl<'de> Decoder<'de> {
         }
     }
 
+    /// Reads a string or a byte string, by the routine that firmware already has for its frames.
+    #[inline]
+    fn bytes(&mut self) -> Result<&'de [u8], Error> {
+        let unread = core::mem::replace(&mut self.postcard, postcard::Deserializer::from_bytes(&[]));
+        let mut cursor = Cursor(unread.finalize()?);
+        let bytes = cursor.delimited().ok_or(Error::DeserializeUnexpectedEnd)?;
+        self.postcard = postcard::Deserializer::from_bytes(cursor.0);
+        Ok(bytes)
+    }
+
     /// Reads a string or a byte string that the caller will copy to the heap.
     #[inline]
     fn bytes_to_copy(&mut self) -> Result<&'de [u8], Error> {
-        let bytes = self.leaf::<&[u8]>()?;
+        let bytes = self.bytes()?;
         if METERED && !bytes.is_empty() {
             self.charge(bytes.len() + footprint::BLOCK)?;
         }
@@ -182,7 +193,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_borrowed_str(from_utf8(self.leaf()?).map_err(|_| Error::DeserializeBadUtf8)?)
+        visitor.visit_borrowed_str(from_utf8(self.bytes()?).map_err(|_| Error::DeserializeBadUtf8)?)
     }
 
     #[inline]

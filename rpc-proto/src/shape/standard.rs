@@ -36,13 +36,13 @@ macro_rules! tuples {
 
 macro_rules! record {
     ($name:literal { $($field:ident: $ty:ty),* }) => {
-        named!($name, &Type::Struct(&[$(Member::new(stringify!($field), <$ty>::TYPE)),*]))
+        named!($name, &Type::Struct(const { &[$(Member::new(stringify!($field), <$ty>::TYPE)),*] }))
     };
 }
 
 macro_rules! choice {
     ($name:literal { $($variant:ident: $content:expr),* }) => {
-        named!($name, &Type::Enum(&[$(Member::new(stringify!($variant), const { &$content })),*]))
+        named!($name, &Type::Enum(const { &[$(Member::new(stringify!($variant), const { &$content })),*] }))
     };
 }
 
