@@ -1,10 +1,13 @@
 //! Lists, makes, removes and moves paths on a NameNode, or on the active one of several.
 //!
 //! ```sh
+//! HADOOP_CONF_DIR=/etc/hadoop/conf cargo run --release --example hdfs -- hdfs://prod-ns ls /user
 //! cargo run --release --example hdfs -- hdfs://nn1,hdfs://nn2 ls /user
 //! cargo run --release --example hdfs --features kerberos -- --kerberos nn/_HOST hdfs://nn1 ls /user
 //! ```
 
+#[path = "hadoop/connection.rs"]
+mod connection;
 #[path = "hadoop/protocol.rs"]
 mod protocol;
 
@@ -12,41 +15,27 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
+use connection::{Connection, configured};
 use protocol::*;
-use rpc_std::security::sasl::{ClientSasl, Protection, TokenFile};
+use rpc_std::hadoop::Configuration;
 use rpc_std::{Client, Escaped};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Calls a NameNode with a token from HADOOP_TOKEN_FILE_LOCATION or HADOOP_TOKEN, or a Kerberos ticket, or else
-/// as HADOOP_USER_NAME or as you. It acts for HADOOP_PROXY_USER, if that is set.
+/// as HADOOP_USER_NAME or as you. It acts for HADOOP_PROXY_USER, if that is set. Nameservices and security come
+/// from the site files in HADOOP_CONF_DIR.
 #[derive(Parser)]
 #[command(name = "hdfs")]
 struct Options {
-    /// The NameNode as HOST:PORT or hdfs://HOST[:PORT], or those of an HA cluster with commas between
+    /// hdfs://NAMESERVICE, hdfs:// for fs.defaultFS, a NameNode as HOST:PORT or hdfs://HOST[:PORT], or those of an HA cluster with commas between
     #[arg(value_name = "ADDR")]
     address: String,
     #[command(flatten)]
-    security: Security,
+    connection: Connection,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(Args)]
-struct Security {
-    /// Uses the ticket from kinit, with NameNodes that run as this principal, such as nn/_HOST@EXAMPLE.COM
-    #[arg(long, global = true, value_name = "PRINCIPAL")]
-    kerberos: Option<String>,
-    /// Uses the token for this service, such as ha-hdfs:cluster, and not the one for each address
-    #[arg(long, global = true, value_name = "SERVICE")]
-    token_service: Option<String>,
-    /// The least to accept: authentication (the default), integrity or privacy
-    #[arg(long, global = true, value_name = "LEVEL")]
-    protection: Option<Protection>,
-    /// Goes on without credentials if the NameNode has no security
-    #[arg(long, global = true)]
-    allow_simple_fallback: bool,
 }
 
 #[derive(Subcommand)]
@@ -90,10 +79,11 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result {
-    // NameNodes share their retry cache, so even a delete may be sent again after a failover.
-    let mut builder = Client::builder().hadoop().shared_retry_cache(Duration::from_secs(600));
-    if let Some(sasl) = options.security.sasl()? {
-        builder = builder.secure(sasl);
+    let mut builder = configured!(Client::builder(), options.connection);
+    // NameNodes share their retry cache, so even a delete may be sent again after a failover. A nameservice's
+    // configuration says for how long.
+    if Configuration::directory().is_none() || options.address.contains(',') {
+        builder = builder.shared_retry_cache(Duration::from_secs(600));
     }
     let hdfs = Hdfs(NameNodeProxy::new(builder.connect(&options.address)?));
     match options.command {
@@ -101,33 +91,6 @@ fn run(options: Options) -> Result {
         Command::Mkdir { parents, paths } => paths.iter().try_for_each(|path| hdfs.make(path, parents)),
         Command::Rm { recursive, paths } => paths.iter().try_for_each(|path| hdfs.remove(path, recursive)),
         Command::Mv { paths } => hdfs.rename(&paths[..paths.len() - 1], &paths[paths.len() - 1]),
-    }
-}
-
-impl Security {
-    fn sasl(self) -> Result<Option<ClientSasl>> {
-        let mut sasl = ClientSasl::new(self.protection.unwrap_or(Protection::Authentication));
-        let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
-        if let Some(service) = &self.token_service {
-            let token = TokenFile::from_environment()?.find(service).cloned();
-            sasl = sasl.token(token.ok_or_else(|| format!("there is no token for {}", Escaped(service)))?);
-        } else if ["HADOOP_TOKEN_FILE_LOCATION", "HADOOP_TOKEN"].into_iter().any(is_set) {
-            sasl = sasl.token_file(TokenFile::from_environment()?);
-        } else if self.kerberos.is_none() {
-            return self
-                .protection
-                .map_or(Ok(None), |_| Err("--protection needs a token or --kerberos".into()));
-        }
-        if self.allow_simple_fallback {
-            sasl = sasl.allow_simple_fallback();
-        }
-        match self.kerberos {
-            None => Ok(Some(sasl)),
-            #[cfg(feature = "kerberos")]
-            Some(principal) => Ok(Some(sasl.kerberos(&principal)?)),
-            #[cfg(not(feature = "kerberos"))]
-            Some(_) => Err("--kerberos needs a build with `--features kerberos`".into()),
-        }
     }
 }
 

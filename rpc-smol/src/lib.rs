@@ -34,6 +34,8 @@ pub use rpc_sans_io::__proto;
 #[doc(inline)]
 pub use rpc_sans_io::__proto::__private::macros::{smol_message as message, smol_service as service};
 pub use rpc_sans_io::admission::Limits;
+#[cfg(feature = "hadoop-conf")]
+pub use rpc_std::hadoop;
 pub use rpc_std::{
     Address, Answer, CallContext, CallIds, CallInfo, ClientOf, ClientStats, Context, Error, ErrorKind,
     Escaped, Exception, Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, java_enum,

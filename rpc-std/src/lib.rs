@@ -22,6 +22,8 @@ mod client;
 mod clock;
 mod engine;
 mod fork;
+#[cfg(feature = "hadoop-conf")]
+pub mod hadoop;
 pub mod line;
 mod socket;
 

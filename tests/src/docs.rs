@@ -7,6 +7,9 @@ struct Readme;
 #[doc = include_str!("../../docs/client.md")]
 struct Client;
 
+#[doc = include_str!("../../docs/cluster.md")]
+struct Cluster;
+
 #[doc = include_str!("../../docs/embedding.md")]
 struct Embedding;
 

@@ -23,6 +23,8 @@ pub struct Builder<M> {
     user: Option<String>,
     interceptors: Vec<Box<dyn Interceptor>>,
     busy_poll: Duration,
+    #[cfg(feature = "hadoop-conf")]
+    configuration: crate::hadoop::Source,
     mode: PhantomData<fn() -> M>,
 }
 
@@ -31,6 +33,8 @@ macro_rules! settings {
         $(#[$doc])*
         pub fn $name(mut self, $name: $ty) -> Self {
             self.settings.$name = $name.into();
+            #[cfg(feature = "hadoop-conf")]
+            self.configuration.chosen.push(stringify!($name));
             self
         }
     )*};
@@ -43,6 +47,8 @@ impl<M: Mode> Builder<M> {
             user: None,
             interceptors: Vec::new(),
             busy_poll: Duration::ZERO,
+            #[cfg(feature = "hadoop-conf")]
+            configuration: crate::hadoop::Source::default(),
             mode: PhantomData,
         }
     }
@@ -88,6 +94,20 @@ impl<M: Mode> Builder<M> {
         shared_retry_cache: Duration,
     }
 
+    /// Reads Hadoop's site files from this directory, in place of `HADOOP_CONF_DIR` or `HADOOP_HOME`.
+    #[cfg(feature = "hadoop-conf")]
+    pub fn hadoop_conf_dir(mut self, directory: impl Into<std::path::PathBuf>) -> Self {
+        self.configuration.directory = Some(directory.into());
+        self
+    }
+
+    /// Sets a key of Hadoop's configuration, whatever the site files say, as `hadoop -D key=value` does.
+    #[cfg(feature = "hadoop-conf")]
+    pub fn hadoop_property(mut self, key: &str, value: &str) -> Self {
+        self.configuration.overrides.push((key.into(), value.into()));
+        self
+    }
+
     /// Adds a security layer, such as TLS or SASL, to every connection.
     pub fn secure(mut self, connector: impl Connector) -> Self {
         self.settings.connectors.push(Box::new(connector));
@@ -114,13 +134,11 @@ impl<M: Mode> Builder<M> {
 
     /// Makes the client. `servers` is an [`Address`], or several with commas between that stand in for each
     /// other. The first call opens the connection.
+    ///
+    /// With the `hadoop-conf` feature it may also be `hdfs://NAMESERVICE` or `yarn://`, and the cluster's
+    /// configuration supplies every setting that this builder was not given.
     pub fn connect(mut self, servers: impl Display) -> Result<ClientOf<M>, RpcError> {
-        let text = servers.to_string();
-        let (list, is_hdfs) = Address::parse_list(&text)?;
-        if self.settings.wire == Dialect::Native {
-            self.settings.wire = super::implied_wire(&list, is_hdfs).unwrap_or(Dialect::Native);
-        }
-        let mut options = Options::new(parse_for(self.settings.wire, text)?);
+        let mut options = Options::new(self.resolve(&servers.to_string())?);
         options.has_credentials = self.settings.has_credentials();
         match self.user {
             Some(user) => options.user = Some(user.into()),
@@ -133,6 +151,22 @@ impl<M: Mode> Builder<M> {
             .and_then(|engine| M::prepare(&engine).map(|()| engine))
             .map_err(|error| RpcError::new(ErrorKind::Unreachable, Outcome::NotRun).because(error))?;
         Ok(ClientOf { engine, options: Arc::new(options), mode: PhantomData })
+    }
+
+    /// The servers that `text` stands for. It also settles the wire.
+    fn resolve(&mut self, text: &str) -> Result<Vec<Address>, RpcError> {
+        #[cfg(feature = "hadoop-conf")]
+        if let Some(servers) = self.configuration.configure(text, &mut self.settings)? {
+            return Ok(servers);
+        }
+        if cfg!(not(feature = "hadoop-conf")) && text.trim().starts_with("yarn://") {
+            return Err(unsupported("a yarn:// address needs the `hadoop-conf` feature"));
+        }
+        let (list, is_hdfs) = Address::parse_list(text)?;
+        if self.settings.wire == Dialect::Native {
+            self.settings.wire = super::implied_wire(&list, is_hdfs).unwrap_or(Dialect::Native);
+        }
+        parse_for(self.settings.wire, text)
     }
 
     /// Makes a client for a device at the far end of any byte stream, on the wire of a serial line.

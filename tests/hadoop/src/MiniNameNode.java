@@ -42,7 +42,10 @@ final class MiniNameNode {
   private MiniNameNode(Options options, File storage) throws IOException {
     this.options = options;
     conf = new HdfsConfiguration(Security.configure(options));
+    conf.set("dfs.namenode.audit.loggers", Audit.class.getName());
     if (options.has("kerberos")) {
+      conf.set("hadoop.proxyuser.nn.hosts", "127.0.0.1");
+      conf.set("hadoop.proxyuser.nn.users", "alice");
       conf.set("dfs.namenode.keytab.file", Security.file(options, "server.keytab"));
       conf.set("dfs.web.authentication.kerberos.principal", "HTTP/localhost@EXAMPLE.COM");
       conf.setBoolean("dfs.block.access.token.enable", true);
@@ -93,18 +96,29 @@ final class MiniNameNode {
         active = 0;
         cluster.transitionToActive(active);
         Peer.OUT.println("active " + active);
+      } else if (line.equals("catch-up") && options.has("observer")) {
+        cluster.getNameNodeRpc(active).rollEditLog();
+        cluster.getNamesystem(1).getEditLogTailer().doTailEdits();
+        Peer.OUT.println("caught up");
+      } else if (line.startsWith("stop ")) {
+        cluster.shutdownNameNode(Integer.parseInt(line.substring("stop ".length())));
+        Peer.OUT.println("stopped");
+      } else if (line.startsWith("audit ")) {
+        Peer.OUT.println(Audit.LAST.getOrDefault(line.substring("audit ".length()), "none"));
+      } else if (line.equals("yarn")) {
+        Peer.OUT.println(MiniResourceManager.launch(Security.configure(options)));
       } else if (line.startsWith("token ") && options.has("kerberos")) {
         writeToken(line.substring("token ".length()));
         Peer.OUT.println("written");
       } else {
-        throw new Options.Misuse(
-            "stdin takes `failover` with --ha, `demote` with --observer and `token FILE` with --kerberos, not: " + line);
+        throw new Options.Misuse("with these options, stdin does not take: " + line);
       }
     }
   }
 
-  /** Fetches a token as alice, and stores it once for each NameNode's address. */
-  private void writeToken(String file) throws Exception {
+  /** Fetches a token as alice, and stores it for each NameNode's address, or for the service after the file. */
+  private void writeToken(String request) throws Exception {
+    String[] words = request.split(" for ");
     URI uri = URI.create("hdfs://" + addresses().get(active));
     Token<?> token = Security.alice(options).doAs((PrivilegedExceptionAction<Token<?>>) () -> {
       try (FileSystem fs = FileSystem.newInstance(uri, conf)) {
@@ -112,10 +126,10 @@ final class MiniNameNode {
       }
     });
     List<Token<?>> copies = new ArrayList<>();
-    for (String address : addresses()) {
+    for (String address : words.length > 1 ? List.of(words[1]) : addresses()) {
       copies.add(new Token<>(token.getIdentifier(), token.getPassword(), token.getKind(), new Text(address)));
     }
-    Tokens.write(file, Credentials.SerializedFormat.WRITABLE, copies);
+    Tokens.write(words[0], Credentials.SerializedFormat.WRITABLE, copies);
   }
 
   private List<String> addresses() {

@@ -25,6 +25,9 @@ public final class Peer {
       case "client" -> Suites.run(options);
       case "namenode" -> MiniNameNode.run(options);
       case "token-file" -> Tokens.writeFile(options);
+      case "configuration" -> SiteFiles.print(options);
+      case "protocols" -> Protocols.print();
+      case "descriptors" -> Protocols.writeDescriptors(options);
       case "bench-server" -> BenchServer.run(options);
       case "bench-client" -> BenchClient.run(options);
       default -> throw new Options.Misuse("unknown command " + options.word(0, "COMMAND"));

@@ -12,7 +12,8 @@ use trunkline_tests::wait;
 
 use crate::examples::{check_hdfs, hdfs, namenode, paths, proxy};
 use crate::namenode::*;
-use crate::support::{alice, counter, fails, lose_first_reply, succeeds};
+use crate::site::Site;
+use crate::support::{DEAD, alice, counter, fails, lose_first_reply, succeeds};
 use crate::versions::{PROTOBUF, check_signatures, signatures};
 
 fn run_suite(address: &str, suite: &str) {
@@ -145,6 +146,7 @@ fn no_call_fails_while_an_ha_cluster_changes_its_active_namenode() {
     let (both, proxy) = (cluster.address.clone(), proxy(&cluster.address));
     let client = Client::builder().hadoop().user("alice").shared_retry_cache(Duration::from_secs(600));
     let calls = NameNodeProxy::new(client.connect(&both).unwrap());
+    let site = Site::nameservice(&format!("{DEAD},{both}"));
     let (rounds, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
     let work = || {
         while !is_over.load(SeqCst) {
@@ -156,7 +158,7 @@ fn no_call_fails_while_an_ha_cluster_changes_its_active_namenode() {
             assert_eq!(cluster.ask("failover"), format!("active {active}"));
             let goal = rounds.load(SeqCst) + 50;
             wait::until("calls go on", || rounds.load(SeqCst) > goal);
-            assert_eq!(paths(&mut hdfs(&both, "ls /big")), big());
+            assert_eq!(paths(hdfs("hdfs://prod-ns", "ls /big").env("HADOOP_CONF_DIR", site.path())), big());
             assert_eq!(paths(&mut hdfs(&proxy.address, "ls /")), ["/big", "/private", "/tmp"]);
         }
     };

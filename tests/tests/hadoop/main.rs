@@ -3,15 +3,21 @@
 mod captures;
 mod context;
 mod deferred;
+#[allow(dead_code)]
+#[path = "../security/environment.rs"]
+mod environment;
 mod examples;
 mod forwarding;
 mod frames;
 mod java;
 #[path = "../../../examples/hadoop/protocol.rs"]
 mod namenode;
+mod nameservices;
 mod observers;
 mod openings;
 mod outcomes;
+mod site;
+mod site_files;
 mod support;
 mod types;
 mod users;

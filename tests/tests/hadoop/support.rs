@@ -15,6 +15,9 @@ pub(crate) const UNICODE: &str = "héllo 世界 😀 \0.";
 /// An address at which nothing listens.
 pub(crate) const NOWHERE: &str = "unix:no-such.sock";
 
+/// A TCP address at which nothing listens.
+pub(crate) const DEAD: &str = "127.0.0.1:1";
+
 pub(crate) fn bind(server: ServerBuilder) -> Server {
     server.bind("127.0.0.1:0").unwrap()
 }

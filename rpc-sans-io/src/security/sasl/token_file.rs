@@ -20,6 +20,8 @@ const ENCODED: &str = "HADOOP_TOKEN";
 #[derive(Clone, Debug)]
 pub struct TokenFile {
     tokens: Vec<Token>,
+    /// The files that the environment names and that do not exist.
+    missing: Vec<String>,
 }
 
 /// Why a client shows a server no token.
@@ -32,20 +34,26 @@ pub(super) struct NoToken {
 impl TokenFile {
     /// Reads the files that `HADOOP_TOKEN_FILE_LOCATION` names, and then the tokens that `HADOOP_TOKEN` holds
     /// in Hadoop's URL encoding. Each is a list with commas between, and one of them must have an entry.
+    ///
+    /// As in Java, a file that does not exist is skipped. A client that then lacks a token names it in its error.
     pub fn from_environment() -> io::Result<Self> {
         let (paths, encoded) = (entries(LOCATION)?, entries(ENCODED)?);
         if paths.is_empty() && encoded.is_empty() {
             return Err(invalid(format_args!("{LOCATION} names no file")));
         }
-        let mut tokens = Vec::new();
+        let (mut tokens, mut missing) = (Vec::new(), Vec::new());
         for path in paths {
-            tokens.extend(Self::read(path).map_err(|error| within(LOCATION, &error))?.tokens);
+            match Self::read(&path) {
+                Ok(file) => tokens.extend(file.tokens),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => missing.push(path),
+                Err(error) => return Err(within(LOCATION, &error)),
+            }
         }
         for text in encoded {
             tokens
                 .push(decode(&text).ok_or_else(|| invalid(format_args!("{ENCODED} holds a damaged token")))?);
         }
-        Ok(Self { tokens })
+        Ok(Self { tokens, missing })
     }
 
     /// Reads the file at `path`.
@@ -64,12 +72,18 @@ impl TokenFile {
             Some([]) => None,
             None => return Err(invalid("not a Hadoop token file, which starts with HDTS")),
         };
-        tokens.map(|tokens| Self { tokens }).ok_or_else(|| invalid("the token file is damaged or cut short"))
+        let tokens = tokens.ok_or_else(|| invalid("the token file is damaged or cut short"))?;
+        Ok(Self { tokens, missing: Vec::new() })
     }
 
     /// Every token, in the file's order.
     pub fn tokens(&self) -> &[Token] {
         &self.tokens
+    }
+
+    /// Keeps only the tokens that `is_wanted` accepts.
+    pub fn retain(&mut self, is_wanted: impl FnMut(&Token) -> bool) {
+        self.tokens.retain(is_wanted);
     }
 
     /// The last token for `service`, such as `ha-hdfs:cluster`. A token may list several, with commas between.
@@ -81,7 +95,10 @@ impl TokenFile {
     pub(super) fn select(&self, server: &Peer<'_>) -> Result<&Token, NoToken> {
         let names = service_names(server);
         let Some((name, token)) = names.iter().find_map(|name| Some((name, self.find(name)?))) else {
-            let services = list(self.tokens.iter().map(Token::service));
+            let mut services = list(self.tokens.iter().map(Token::service));
+            if !self.missing.is_empty() {
+                services += &format!("; these files of {LOCATION} do not exist: {}", list(&self.missing));
+            }
             // Java learns from its configuration which servers a name such as `ha-hdfs:cluster` stands for.
             let is_logical = |token: &&Token| token.service.starts_with("ha-") && !has_port(&token.service);
             return Err(NoToken {

@@ -96,10 +96,10 @@ fn the_environment_names_the_files() {
 }
 
 #[test]
-fn a_missing_file_is_named_with_the_variable() {
-    with_variable(LOCATION, "absent.tokens", || {
-        let error = TokenFile::from_environment().unwrap_err();
-        assert!(error.to_string().starts_with("HADOOP_TOKEN_FILE_LOCATION: absent.tokens: "), "{error}");
+fn a_missing_file_is_skipped_as_in_java() {
+    with_variable(LOCATION, &format!("absent.tokens,{}", credential_path("writable.tokens")), || {
+        let client = ClientSasl::from_environment(Integrity).unwrap();
+        assert_eq!(user(connect(&client, "localhost", "127.0.0.1:8020")), "alice");
     });
 }
 
