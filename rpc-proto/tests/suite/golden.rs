@@ -168,8 +168,10 @@ fn only_kinds_marked_as_skippable_may_be_unknown() {
         let frame = [&[kind, 0, 0x31][..], &[0; 16]].concat();
         assert_eq!(STREAM.read_request(&frame).is_ok(), known, "{kind:x}");
         assert_eq!(STREAM.read_response(&frame).is_ok(), (0x11..=0x1b).contains(&kind), "{kind:x}");
-        assert_eq!(STREAM.read_request(&[kind | 0x20, 0, 9]), Ok((Request::Unknown, 1)));
-        assert_eq!(STREAM.read_response(&[kind | 0x20, 0, 9]), Ok((Response::Unknown, 1)));
+        // A client's 0x28 is a heartbeat, and a server's 0x29 a window.
+        let skippable = [kind | 0x20, 0, 9];
+        assert_eq!(STREAM.read_request(&skippable) == Ok((Request::Unknown, 1)), skippable[0] != 0x28);
+        assert_eq!(STREAM.read_response(&skippable) == Ok((Response::Unknown, 1)), skippable[0] != 0x29);
     }
 }
 
