@@ -142,7 +142,8 @@ impl<'a> DataInput<'a> {
         simdutf8::basic::from_utf8(self.bytes(len)?).map_err(|_| CodecError::Invalid("a Text is not UTF-8"))
     }
 
-    /// `UTF8.readString`. Surrogate pairs become UTF-8 where they stand.
+    /// `UTF8.readString`. Surrogate pairs become UTF-8 where they stand. A string of the length to which Java
+    /// cuts longer ones is an error.
     pub fn string(&mut self) -> Result<&'a str, CodecError> {
         let bytes = self.name()?;
         let len = match bytes.contains(&0xed) || bytes.contains(&0xc0) {
@@ -150,7 +151,13 @@ impl<'a> DataInput<'a> {
             true => join_surrogates(bytes)?,
             false => bytes.len(),
         };
-        str::from_utf8(&bytes[..len]).map_err(|_| CodecError::Malformed)
+        let text = str::from_utf8(&bytes[..len]).map_err(|_| CodecError::Malformed)?;
+        if !self.probing && len >= MAX_UTF16_UNITS && text.encode_utf16().count() == MAX_UTF16_UNITS {
+            return Err(CodecError::Invalid(
+                "a String has 21845 UTF-16 units, so Java may have cut it short: use Text",
+            ));
+        }
+        Ok(text)
     }
 
     /// A string's bytes as they were sent.

@@ -147,10 +147,19 @@ fn fingerprints_run_over_utf16_and_javas_names_for_arrays() {
 #[test]
 fn a_string_that_java_would_cut_is_an_error() {
     for (unit, most) in [("a", 21845), ("世", 21845), ("😀", 10922)] {
-        round_trips(unit.repeat(most));
+        as_result(&unit.repeat(most)).unwrap();
+        round_trips(unit.repeat(most - 1));
         let error = as_result(&unit.repeat(most + 1)).unwrap_err();
         assert!(error.to_string().contains("21845"), "{error}");
         round_trips(Text(unit.repeat(most * 4)));
+    }
+}
+
+#[test]
+fn a_string_that_java_may_have_cut_is_an_error() {
+    for cut in ["a".repeat(21845), "世".repeat(21845), "😀".repeat(10922) + "a"] {
+        let error = read::<&str>(&mut as_result(&cut).unwrap()).unwrap_err();
+        assert!(error.to_string().contains("may have cut it short: use Text"), "{error}");
     }
 }
 

@@ -38,8 +38,8 @@ final class TypeChecks {
   }
 
   private void objects() throws Exception {
-    // 21,845 UTF-16 units are the most that Java writes without cutting.
-    same(String.class, "", WritableChecks.UNICODE, "x".repeat(21_845), "\u4e16".repeat(21_845));
+    // Java cuts longer strings to 21,845 UTF-16 units, so Trunkline takes one fewer.
+    same(String.class, "", WritableChecks.UNICODE, "x".repeat(21_844), "\u4e16".repeat(21_844));
     same(TimeUnit.class, TimeUnit.values());
     // The lengths at which a VInt grows.
     same(Text.class, text(0), text(127), text(128), text(255), text(256), text(65_535), text(65_536),

@@ -60,6 +60,8 @@ fn both_clients_get_every_type_error_and_signature_from_javas_server() {
     let client = alice(&server.address);
     client.wait_for(Duration::from_secs(20)).unwrap();
     check_signatures(&client);
+    let error = ClientProtocolProxy::new(&client).echo(Some(&"x".repeat(21_845))).unwrap_err();
+    assert!(error.to_string().contains("Java may have cut"), "{error}");
 
     let (version, fingerprints) = &signatures(&client, "EchoProtocol", PROTOBUF).unwrap()[0];
     use named_methods::{Add, Echo, Sleep};

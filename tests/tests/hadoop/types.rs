@@ -86,7 +86,7 @@ macro_rules! checks {
             }
 
             fn objects(types: &TypesProtocolProxy<&$client>) {
-                let longest = ["世".repeat(21_845), "😀".repeat(10_922) + "x"];
+                let longest = ["世".repeat(21_844), "😀".repeat(10_922)];
                 same!(types.same_string, nullable(["".into(), UNICODE.into()].into_iter().chain(longest)));
                 same!(types.same_enum, nullable([TimeUnit::Nanoseconds, TimeUnit::Days]));
                 same!(types.same_text, nullable([0, 127, 128, 256, 65_536].map(text)));
@@ -216,5 +216,6 @@ fn a_result_that_java_would_cut_is_an_error() {
     let error = verbose.speak(21_846).unwrap_err();
     assert_eq!((error.kind(), error.outcome()), (ErrorKind::BadReply, Outcome::Failed));
     assert!(error.to_string().contains("use Text"), "{error}");
-    assert_eq!(verbose.speak(21_845).unwrap().len(), 21_845);
+    assert!(verbose.speak(21_845).unwrap_err().to_string().contains("may have cut"));
+    assert_eq!(verbose.speak(21_844).unwrap().len(), 21_844);
 }
