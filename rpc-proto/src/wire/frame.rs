@@ -106,6 +106,8 @@ pub struct Hello<'a> {
     pub user: Option<&'a str>,
     /// Who acts for that user, if it is a proxy user.
     pub real_user: Option<&'a str>,
+    /// Whether the server must refuse a credential that is not `user`'s. Otherwise the credential names the user.
+    pub requires_user: bool,
     /// On Hadoop's wire, the protocol that the connection is for.
     pub protocol: Option<&'a str>,
     /// On the native wire, a bearer token.

@@ -38,6 +38,8 @@ const WINDOW: u8 = 0x29;
 
 /// The field of a hello's metadata that lists the client's extensions.
 const EXTENSIONS: u32 = 4;
+/// And the one for [`Hello::requires_user`].
+const REQUIRES_USER: u32 = 6;
 
 /// Kinds with this bit may be skipped by a peer that does not know them.
 const SKIPPABLE: u8 = 0x20;
@@ -127,8 +129,16 @@ fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Reques
         }
         HELLO => {
             let [VERSION, client @ ..] = cursor.array::<17>()? else { return None };
-            let Options { user, real_user, token, extensions, .. } = options;
-            Request::Hello(Hello { client, user, real_user, protocol: None, token, extensions })
+            let Options { user, real_user, requires_user, token, extensions, .. } = options;
+            Request::Hello(Hello {
+                client,
+                user,
+                real_user,
+                requires_user,
+                protocol: None,
+                token,
+                extensions,
+            })
         }
         CANCEL => Request::Cancel(head.id),
         GRANT => Request::Credit { id: head.id, total: cursor.varint()? },
@@ -144,6 +154,7 @@ fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Reques
 struct Options<'a> {
     user: Option<&'a str>,
     real_user: Option<&'a str>,
+    requires_user: bool,
     token: Option<&'a [u8]>,
     extensions: Extensions,
     retry: u32,
@@ -163,6 +174,7 @@ fn read_options<'a>(head: &Head<'a>) -> Option<Options<'a>> {
             }
             (3, Value::Bytes(token)) => options.token = Some(token),
             (EXTENSIONS, Value::Number(bits)) => options.extensions = Extensions(bits as u32),
+            (REQUIRES_USER, Value::Number(flag)) => options.requires_user = flag != 0,
             (RETRY, Value::Number(retry)) => options.retry = unzigzag(retry).max(0) as u32,
             (CREDIT, Value::Number(credit)) => options.credit = credit.min(u32::MAX.into()) as u32,
             (INCARNATION, Value::Number(number)) => options.incarnation = Some(number),
@@ -191,6 +203,9 @@ pub(super) fn write_request(
                     .for_each(|(number, field)| field.map_or((), |bytes| out.bytes_field(number, bytes)));
                 if hello.extensions.0 != 0 {
                     out.number_field(EXTENSIONS, hello.extensions.0.into());
+                }
+                if hello.requires_user {
+                    out.number_field(REQUIRES_USER, 1);
                 }
             });
             out.byte(VERSION);

@@ -103,9 +103,14 @@ impl Request {
 impl Payload {
     #[inline]
     pub(super) fn len(&self) -> usize {
+        self.bytes().len()
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> &[u8] {
         match self {
-            Self::Small(bytes) => bytes.len(),
-            Self::Large(bytes) => bytes.len(),
+            Self::Small(bytes) => bytes,
+            Self::Large(bytes) => bytes,
         }
     }
 

@@ -216,11 +216,14 @@ impl<X> Pool<X> {
             self.work.extend(link.pipe.poll_work().map(|work| (id, work)));
             return Ok(());
         }
-        let claim = Claim { user: link.key.user.as_deref(), real_user: link.key.real_user.as_deref() };
-        let Claim { user, real_user } = claim.for_hello(self.settings.wire, link.pipe.identity())?;
+        let requires_user = link.key.requires_user && self.settings.has_credentials();
+        let claim =
+            Claim { user: link.key.user.as_deref(), real_user: link.key.real_user.as_deref(), requires_user };
+        let Claim { user, real_user, requires_user } =
+            claim.for_hello(self.settings.wire, link.pipe.identity())?;
         let token = self.settings.bearer_token.as_deref();
         let hello = Hello { user, real_user, protocol: Some(&link.protocol), token, ..Hello::default() };
-        link.machine.open(hello, link.pipe.frames())?;
+        link.machine.open(Hello { requires_user, ..hello }, link.pipe.frames())?;
         link.phase = Phase::Greeting;
         link.mark_unsent(&mut self.unsent);
         Ok(())

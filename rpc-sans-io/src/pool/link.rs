@@ -21,6 +21,7 @@ pub(super) struct LinkKey {
     pub(super) client: ClientId,
     pub(super) address: Arc<Address>,
     pub(super) user: Option<Arc<str>>,
+    pub(super) requires_user: bool,
     pub(super) real_user: Option<Arc<str>>,
     pub(super) protocol: Option<Arc<str>>,
 }

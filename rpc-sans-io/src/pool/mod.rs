@@ -11,6 +11,7 @@
 
 mod call;
 mod connect;
+mod given_ids;
 mod items;
 mod link;
 mod placement;
@@ -65,6 +66,7 @@ pub struct Pool<X> {
     recent: LinkId,
     /// The ids of the at-most-once calls that may yet be sent.
     repeatable: BTreeSet<u64>,
+    given_ids: given_ids::GivenIds,
     /// The methods whose last reply was long.
     bulky: Vec<&'static MethodInfo>,
     /// The highest state id from each list of servers, under its first.
@@ -95,6 +97,7 @@ impl<X> Pool<X> {
             index: BTreeMap::new(),
             recent: LinkId(0),
             repeatable: BTreeSet::new(),
+            given_ids: Default::default(),
             bulky: Vec::new(),
             state_ids: BTreeMap::new(),
             actions: VecDeque::new(),
@@ -122,6 +125,7 @@ impl<X> Pool<X> {
         if request.repeat() == Repeat::AtMostOnce && options.ids.is_none() {
             self.repeatable.insert(id);
         }
+        let claimed = options.ids.map_or(Ok(()), |_| self.given_ids.claim(&request, self.settings.wire));
         let mut attempts = Attempts::default();
         attempts.server = options.servers.active.load(Relaxed);
         let call =
@@ -130,7 +134,10 @@ impl<X> Pool<X> {
         let ticket = Ticket(self.serial);
         self.calls.reserve();
         self.calls.insert(ticket.0, deadline, call);
-        self.place(ticket);
+        match claimed {
+            Ok(()) => self.place(ticket),
+            Err(error) => self.end(ticket, Err(error).into()),
+        }
         ticket
     }
 

@@ -37,6 +37,7 @@ impl<X> Pool<X> {
                 == (options.lane, is_bulk, &call.client, address)
                 && (&key.user, &key.real_user, &key.protocol)
                     == (&options.user, &options.real_user, &options.protocol)
+                && key.requires_user == options.requires_user()
         };
         if !self.links.get_mut(self.recent.0).is_some_and(|link| fits(&link.key)) {
             let mut key = LinkKey {
@@ -45,6 +46,7 @@ impl<X> Pool<X> {
                 client: call.client,
                 address: address.clone(),
                 user: options.user.clone(),
+                requires_user: options.requires_user(),
                 real_user: options.real_user.clone(),
                 protocol: options.protocol.clone(),
             };
@@ -53,6 +55,7 @@ impl<X> Pool<X> {
                     lane: 0,
                     client: self.client,
                     user: None,
+                    requires_user: false,
                     real_user: None,
                     protocol: None,
                     ..key

@@ -9,6 +9,7 @@ use core::time::Duration;
 use rpc_proto::Context;
 use rpc_proto::wire::{ClientId, Dialect, MAX_FRAME, MetadataBuf};
 
+use super::given_ids::IdsUse;
 use crate::client::{DEAD_AFTER, DEFAULT_TIMEOUT, PING_INTERVAL};
 use crate::security::Connector;
 use crate::transport::Address;
@@ -84,6 +85,9 @@ pub struct Options {
     pub(super) servers: Arc<Servers>,
     /// The user that the call is for.
     pub user: Option<Arc<str>>,
+    /// Whether `user` is only a default, such as the login name, in whose place a credential may name anyone.
+    /// Otherwise a call is refused if its credential is another user's.
+    pub is_user_default: bool,
     /// Who acts for that user, if it is a proxy user.
     pub real_user: Option<Arc<str>>,
     /// What [`Settings::has_credentials`] says. A forwarded call then goes as a proxy user's, since it would
@@ -100,13 +104,12 @@ pub struct Options {
     /// The caller context, state id and entries. If there is a state id, the pool raises it to the highest
     /// that the servers have answered with.
     pub metadata: MetadataBuf,
-    /// Ids to use in place of the pool's own. Their owner retries the call, so the pool sends it again only
-    /// to get past a standby server.
-    pub ids: Option<CallIds>,
+    pub(super) ids: Option<CallIds>,
+    pub(super) ids_use: Option<Arc<IdsUse>>,
 }
 
 /// What names one attempt at one call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallIds {
     /// The client's id.
     pub client: ClientId,
@@ -122,6 +125,7 @@ impl Options {
         Self {
             servers: Servers::new(servers),
             user: None,
+            is_user_default: false,
             real_user: None,
             has_credentials: false,
             timeout: None,
@@ -130,6 +134,7 @@ impl Options {
             protocol: None,
             metadata: MetadataBuf::default(),
             ids: None,
+            ids_use: None,
         }
     }
 
@@ -138,10 +143,27 @@ impl Options {
         self.servers = Servers::new(servers);
     }
 
+    /// Makes the calls as `user` and nobody else.
+    pub fn set_user(&mut self, user: &str) {
+        (self.user, self.is_user_default, self.real_user) = (Some(user.into()), false, None);
+    }
+
     /// Makes the calls on behalf of `user`, and keeps the real user. Without a name, they are refused.
     pub fn set_proxy_user(&mut self, user: Option<&str>) {
         let own = core::mem::replace(&mut self.user, user.map(Arc::from));
         self.real_user = self.real_user.take().or(own).or_else(|| Some("".into()));
+    }
+
+    /// Uses `ids` in place of the pool's own, for one call and its retries. Any other call is refused.
+    /// Their owner retries the call, so the pool sends it again only to get past a standby server.
+    pub fn set_ids(&mut self, ids: CallIds) {
+        (self.ids, self.ids_use) = (Some(ids), Some(IdsUse::new(false)));
+    }
+
+    /// Whether a credential must be that of `user`. A proxy user needs no such check.
+    #[inline]
+    pub(super) fn requires_user(&self) -> bool {
+        !self.is_user_default && self.user.is_some() && self.real_user.is_none()
     }
 
     /// Ends the calls no later than the one that `context` belongs to.
@@ -164,6 +186,7 @@ impl Options {
         self.metadata = context.metadata().into();
         let (call, retry) = (context.call_id(), context.retry_count());
         self.ids = context.client_id().map(|client| CallIds { client, call, retry });
+        self.ids_use = self.ids.map(|_| IdsUse::new(true));
     }
 }
 

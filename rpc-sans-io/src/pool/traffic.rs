@@ -183,6 +183,7 @@ impl<X> Pool<X> {
             let jitter = self.jitter();
             return self.retry(ticket, answer, jitter);
         }
+        call.request.options.ids_use.iter().for_each(|used| used.note_success());
         if servers.list.len() > 1 {
             servers.active.store(call.attempts.server, Relaxed);
         }

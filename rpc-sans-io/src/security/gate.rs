@@ -10,7 +10,7 @@ use rpc_proto::wire::{ClientId, Hello};
 use rpc_proto::{ErrorKind, Escaped, Outcome, Proof, RpcError, User};
 
 use super::claim::{ANONYMOUS, non_blank};
-use super::errors::{denied, refused};
+use super::errors::{another_users_credential, denied, refused};
 use super::{Acceptor, Identity, Level};
 use crate::admission::CacheKey;
 use crate::transport::Pipe;
@@ -184,6 +184,9 @@ impl Gate {
         peer: Option<SocketAddr>,
     ) -> Result<User<'a>, RpcError> {
         let (own, proof) = (identity.name.as_str(), identity.proof);
+        if hello.requires_user && hello.user != Some(own) {
+            return Err(another_users_credential(hello.user.unwrap_or_default(), own));
+        }
         // Only SASL's clients leave their own name out, so only there does another name ask to act for it.
         let by_sasl = matches!(proof, Proof::Kerberos | Proof::HadoopToken);
         let names_another = by_sasl && hello.user.is_some_and(|user| user != own);

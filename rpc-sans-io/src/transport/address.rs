@@ -19,7 +19,7 @@ const DEFAULT_BAUD: u32 = 115_200;
 /// | `hdfs://host:port/any/path` | TCP, and Hadoop's wire; the port is 8020 unless given |
 /// | `unix:PATH`, or a path that starts with `/` or `.` | a Unix socket |
 /// | `serial:PATH@BAUD`, `/dev/ttyUSB0`, `COM3` | a serial port; 115,200 baud unless given |
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Address {
     /// An IP address and a port.
     Ip(SocketAddr),

@@ -59,6 +59,7 @@ impl<M: Mode> Builder<M> {
     }
 
     /// Sets the user's name, which only a server with no authentication believes. A blank one is anonymous.
+    /// If a credential proves another name, each call ends as `Denied`: see [`ClientOf::with_proxy_user`].
     ///
     /// On Hadoop's wire the default is Java's: `HADOOP_USER_NAME` or else the account's login name, acting
     /// for `HADOOP_PROXY_USER` if that is set. On the native wire it is `HADOOP_USER_NAME`, `USER`, `USERNAME`
@@ -141,7 +142,7 @@ impl<M: Mode> Builder<M> {
         let mut options = Options::new(self.resolve(&servers.to_string())?);
         options.has_credentials = self.settings.has_credentials();
         match self.user {
-            Some(user) => options.user = Some(user.into()),
+            Some(user) => options.set_user(&user),
             None => super::user::set_default(&mut options, self.settings.wire)?,
         }
         if self.settings.bearer_token.is_some() && self.settings.wire != Dialect::Native {

@@ -85,9 +85,10 @@ impl<M: Mode> ClientOf<M> {
         self.with(|options| options.limit_to(context))
     }
 
-    /// Calls as `user`. A server believes it only if it has no authentication.
+    /// Calls as `user`. A server believes it only if it has no authentication. If a credential proves
+    /// another name, each call ends as `Denied`: see [`with_proxy_user`](Self::with_proxy_user).
     pub fn with_user(&self, user: &str) -> Self {
-        self.with(|options| (options.user, options.real_user) = (Some(user.into()), None))
+        self.with(|options| options.set_user(user))
     }
 
     /// Calls on behalf of `user`, with this handle's user as the real one. With a blank name, each call
@@ -112,9 +113,10 @@ impl<M: Mode> ClientOf<M> {
         self.with(|options| options.metadata.insert(key, value))
     }
 
-    /// Sends these ids, for one call whose retries are up to you.
+    /// Sends these ids, for one call whose retries are up to you. A call with another method or other
+    /// arguments ends as `Unsupported`.
     pub fn with_ids(&self, ids: CallIds) -> Self {
-        self.with(|options| options.ids = Some(ids))
+        self.with(|options| options.set_ids(ids))
     }
 
     /// Uses connections of its own, shared only with handles in the same lane. The default lane is 0.
@@ -130,6 +132,9 @@ impl<M: Mode> ClientOf<M> {
 
     /// Passes on the call that a handler is running: with its user, ids, metadata and remaining time.
     /// A client with credentials sends that user as a proxy user, and refuses one who is not proven.
+    ///
+    /// The ids name one call, which may be repeated until it succeeds. Any other ends as `Unsupported`: make
+    /// it through [`within`](Self::within).
     pub fn forwarding(&self, context: &Context<'_>) -> Self {
         self.with(|options| options.forward(context))
     }

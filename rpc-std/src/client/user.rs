@@ -12,6 +12,7 @@ const PROXY_USER: &str = "HADOOP_PROXY_USER";
 /// Sets the user from the environment. On Hadoop's wire it is the one that Java's `UserGroupInformation`
 /// logs in, which prefers the account's name to `USER`.
 pub(super) fn set_default(options: &mut Options, wire: Dialect) -> Result<(), RpcError> {
+    options.is_user_default = true;
     let by_shell = || ["USER", "USERNAME"].into_iter().find_map(optional);
     if wire != Dialect::Hadoop {
         options.user = optional(USER_NAME).or_else(by_shell).or_else(account_name).map(Into::into);

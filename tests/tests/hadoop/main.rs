@@ -9,6 +9,7 @@ mod environment;
 mod examples;
 mod forwarding;
 mod frames;
+mod given_ids;
 mod java;
 #[path = "../../../examples/hadoop/protocol.rs"]
 mod namenode;

@@ -75,11 +75,11 @@ macro_rules! with_both_clients {
     (|$builder:ident, $wait:ident| $body:expr) => {{
         {
             use std::convert::identity as $wait;
-            let $builder = || rpc_std::Client::builder().user("claimed");
+            let $builder = || rpc_std::Client::builder();
             $body;
         }
         use smol::block_on as $wait;
-        let $builder = || rpc_smol::AsyncClient::builder().user("claimed");
+        let $builder = || rpc_smol::AsyncClient::builder();
         $body;
     }};
 }

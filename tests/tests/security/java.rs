@@ -37,6 +37,9 @@ impl Listening {
     fn assert_serves(&self, sasl: &ClientSasl, user: &str) {
         with_both_clients!(|builder, wait| {
             let client = builder().hadoop().secure(sasl.clone()).connect(&self.0.address).unwrap();
+            let whoami = |name| wait(EchoProtocolProxy::new(client.with_user(name)).whoami(()));
+            assert_eq!(whoami(user).unwrap().message, user);
+            assert_not_run(whoami("bob"), ErrorKind::Denied, "`with_proxy_user`");
             let (writable, protobuf) =
                 (ClientProtocolProxy::new(client.clone()), EchoProtocolProxy::new(client));
             assert_eq!(wait(protobuf.whoami(())).unwrap().message, user);

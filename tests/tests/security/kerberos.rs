@@ -42,6 +42,15 @@ fn a_ticket_works_at_every_protection() {
 
 #[test]
 #[ignore = "needs MIT Kerberos"]
+fn a_ticket_serves_no_other_name() {
+    with_kdc(|_| {
+        let alice = "alice@EXAMPLE.COM by Kerberos";
+        crate::named_user::assert_only_alice!(server(Privacy), alice, hadoop().secure(ticket(Privacy)));
+    });
+}
+
+#[test]
+#[ignore = "needs MIT Kerberos"]
 fn a_principal_acts_only_for_those_allowed() {
     with_kdc(|_| {
         let server = Running::new(server(Privacy).allow_proxy_users(|_, user, _| user == "bob"));

@@ -8,6 +8,7 @@ mod java;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod layers;
+mod named_user;
 mod proxy_users;
 mod refusals;
 mod users;

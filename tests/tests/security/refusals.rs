@@ -138,7 +138,11 @@ fn a_client_with_a_token_falls_back_to_simple_only_when_told_to() {
         assert_turned_away!(servers, Unauthenticated, "SASL needs Hadoop's wire", secure(sasl()));
     });
     let server = Running::new(Server::builder());
-    assert_admitted!(server, "claimed, unproven", hadoop().secure(sasl().allow_simple_fallback()));
+    assert_admitted!(
+        server,
+        "claimed, unproven",
+        hadoop().user("claimed").secure(sasl().allow_simple_fallback())
+    );
 }
 
 #[test]

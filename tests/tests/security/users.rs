@@ -16,12 +16,16 @@ use crate::fixture::*;
 fn tls_alone_encrypts_and_proves_nobody() {
     let server = Running::new(Server::builder().secure(server_tls()));
     for wire in WIRES {
-        assert_admitted!(server, "claimed, unproven", wire(wire).secure(client_tls_as("alice.pem")));
+        assert_admitted!(
+            server,
+            "claimed, unproven",
+            wire(wire).user("claimed").secure(client_tls_as("alice.pem"))
+        );
     }
 }
 
 #[test]
-fn a_certificate_outranks_the_claimed_name() {
+fn a_certificate_outranks_the_default_name() {
     let server = Running::new(Server::builder().secure(mutual_tls()));
     let by_name = server.to_string().replace("127.0.0.1", "localhost");
     for wire in WIRES {
@@ -30,7 +34,7 @@ fn a_certificate_outranks_the_claimed_name() {
 }
 
 #[test]
-fn a_bearer_token_outranks_the_claimed_name_and_a_certificate() {
+fn a_bearer_token_outranks_the_default_name_and_a_certificate() {
     let server = Running::new(with_bearer());
     assert_admitted!(server, "alice by BearerToken", bearer_token(BEARER));
     let server = Running::new(with_bearer().secure(mutual_tls()));
@@ -139,7 +143,7 @@ fn the_hook_decides_by_user_protocol_and_method() {
             server,
             Denied,
             "worker may not call Vault.whoami",
-            wire(wire).user("alice").secure(client_tls_as("workload.pem"))
+            wire(wire).secure(client_tls_as("workload.pem"))
         );
         with_both_clients!(|builder, wait| {
             let vault = VaultProxy::new(

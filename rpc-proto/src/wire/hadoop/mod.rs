@@ -116,6 +116,9 @@ pub(super) fn read_request<'a>(cursor: &mut Cursor<'a>) -> Result<Request<'a>, R
     }))
 }
 
+/// Our own field of the connection context, for [`Hello::requires_user`]. Java skips it.
+const REQUIRES_USER: u32 = 100;
+
 /// IpcConnectionContextProto.
 fn read_context<'a>(cursor: &mut Cursor<'a>) -> Option<Hello<'a>> {
     let text =
@@ -126,6 +129,7 @@ fn read_context<'a>(cursor: &mut Cursor<'a>) -> Option<Hello<'a>> {
     Some(Hello {
         user: text(&user, 1)?,
         real_user: text(&user, 2)?,
+        requires_user: context.clone().number(REQUIRES_USER).is_some_and(|flag| flag != 0),
         protocol: text(&context, 3)?,
         ..Hello::default()
     })
@@ -205,6 +209,9 @@ pub(super) fn write_request(request: &Request<'_>, out: &mut Writer<'_>) -> Resu
                     optional(out, 2, hello.real_user);
                 });
                 optional(out, 3, hello.protocol);
+                if hello.requires_user {
+                    out.number_field(REQUIRES_USER, 1);
+                }
             });
         }
         Request::Cancel(_)
