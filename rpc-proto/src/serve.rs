@@ -179,8 +179,8 @@ pub trait Source {
     /// Writes the next item or an error to `sink`. Gives `false`, having written nothing, at the end.
     fn poll_item(&mut self, cx: &mut task::Context<'_>, sink: &mut impl Responder) -> Poll<bool>;
 
-    /// Whether it is known to end by itself.
-    fn is_finite(&self) -> bool {
-        false
+    /// The least and the most items that it has left, as an iterator gives them.
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, None)
     }
 }

@@ -18,8 +18,8 @@ impl<M: Method, I: Iterator<Item = Result<M::Ok, M::Err>>> Source for Items<M, I
         Poll::Ready(self.0.next().as_ref().map(|item| sink.finish::<M>(item)).is_some())
     }
 
-    fn is_finite(&self) -> bool {
-        self.0.size_hint().1.is_some()
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
     }
 }
 
@@ -32,8 +32,8 @@ impl<M: Method, S: Stream<Item = Result<M::Ok, M::Err>> + Unpin> Source for Asyn
         Poll::Ready(item.as_ref().map(|item| sink.finish::<M>(item)).is_some())
     }
 
-    fn is_finite(&self) -> bool {
-        self.0.size_hint().1.is_some()
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
     }
 }
 
@@ -53,10 +53,10 @@ impl<A: Source, B: Source> Source for Either<A, B> {
         }
     }
 
-    fn is_finite(&self) -> bool {
+    fn size_hint(&self) -> (usize, Option<usize>) {
         match self {
-            Self::First(source) => source.is_finite(),
-            Self::Rest(source) => source.is_finite(),
+            Self::First(source) => source.size_hint(),
+            Self::Rest(source) => source.size_hint(),
         }
     }
 }

@@ -54,12 +54,12 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
-#[cfg(feature = "alloc")]
-pub mod admission;
 pub mod builtin;
 pub mod client;
 #[cfg(feature = "embedded-io")]
 pub mod driver;
+#[cfg(all(feature = "alloc", target_has_atomic = "64"))]
+pub mod endpoint;
 #[cfg(feature = "alloc")]
 mod intercept;
 #[cfg(feature = "alloc")]
@@ -67,7 +67,10 @@ pub mod pool;
 #[cfg(feature = "alloc")]
 pub mod security;
 pub mod server;
+mod stream;
 mod table;
+#[cfg(feature = "alloc")]
+mod target;
 mod time;
 #[cfg(feature = "alloc")]
 pub mod transport;

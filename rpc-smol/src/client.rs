@@ -7,8 +7,9 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
-use rpc_std::__adapter::{Call, Decode, DecodeItem, Engine, ItemReader, Mode, since_boot};
 use rpc_std::ClientOf;
+use rpc_std::adapter::{Call, Decode, DecodeItem, Engine, ItemReader, Mode};
+use rpc_std::clock::since_boot;
 
 /// A client whose calls are futures. It needs no particular executor. Clones share its connections.
 pub type AsyncClient = ClientOf<Async>;
@@ -24,7 +25,7 @@ impl Mode for Async {
     fn prepare(engine: &Arc<Engine>) -> io::Result<()> {
         // A forked child has no reactor thread, and the reactor's poller is still its parent's.
         #[cfg(unix)]
-        if !rpc_std::__adapter::is_forked_child() {
+        if !rpc_std::adapter::is_forked_child() {
             let driver = spawn_driver_task(engine, Arc::downgrade(engine))?;
             engine.set_driver(|| Box::new(driver));
             return Ok(());

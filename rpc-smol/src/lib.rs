@@ -33,14 +33,14 @@ pub use client::{AsyncClient, CallFuture, ItemStream};
 pub use rpc_sans_io::__proto;
 #[doc(inline)]
 pub use rpc_sans_io::__proto::__private::macros::{smol_message as message, smol_service as service};
-pub use rpc_sans_io::admission::Limits;
+pub use rpc_sans_io::endpoint::{ConnectionInfo, Limits, MethodStats, Percentiles, RawCall, ServerStats};
 #[cfg(feature = "hadoop-conf")]
 pub use rpc_std::hadoop;
 pub use rpc_std::{
     Address, Answer, CallContext, CallIds, CallInfo, ClientOf, ClientStats, Context, Error, ErrorKind,
-    Escaped, Exception, Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, java_enum,
-    method, security, shape, wire, writable,
+    Escaped, Exception, Feed, FeedError, Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, User,
+    builtin, java_enum, method, security, shape, transport, wire, writable,
 };
-pub use server::{ConnectionInfo, MethodStats, Percentiles, RawCall, Server, ServerBuilder, ServerStats};
+pub use server::{Server, ServerBuilder};
 /// What an async stream handler returns, and what [`ItemStream`] implements.
 pub use smol::stream::Stream;

@@ -19,13 +19,13 @@
 //! `docs/client.md` is the guide.
 
 mod client;
-mod clock;
+pub mod clock;
 mod engine;
 mod fork;
 #[cfg(feature = "hadoop-conf")]
 pub mod hadoop;
 pub mod line;
-mod socket;
+pub mod transport;
 
 pub use client::{Batch, Builder, Client, ClientOf, Items, Pending, Pipelined};
 #[doc(hidden)]
@@ -35,16 +35,17 @@ pub use rpc_sans_io::__proto::__private::macros::{std_message as message, std_se
 pub use rpc_sans_io::pool::{Answer, CallIds, ClientStats};
 pub use rpc_sans_io::transport::Address;
 pub use rpc_sans_io::{
-    CallContext, CallInfo, Context, Error, ErrorKind, Escaped, Exception, Interceptor, Outcome, Proof,
-    RemoteError, Reply, RpcError, User, builtin, java_enum, method, security, shape, wire, writable,
+    CallContext, CallInfo, Context, Error, ErrorKind, Escaped, Exception, Feed, FeedError, Interceptor,
+    Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, java_enum, method, security, shape, wire,
+    writable,
 };
 
-/// What `rpc-smol` shares with this crate. It is no part of the public API.
-#[doc(hidden)]
-pub mod __adapter {
+/// What a client with another way of waiting is built from, as `rpc-smol`'s `AsyncClient` is.
+///
+/// Implement [`Mode`](adapter::Mode). Its `prepare` starts a driver that calls
+/// [`Engine::drive`](adapter::Engine::drive), and its calls poll a [`Call`](adapter::Call).
+pub mod adapter {
     pub use crate::client::{Call, Decode, DecodeItem, ItemReader, Mode};
-    pub use crate::clock::{now, recent, since_boot, to_std};
     pub use crate::engine::Engine;
     pub use crate::fork::is_forked_child;
-    pub use crate::socket::{Received, Socket};
 }

@@ -1,10 +1,13 @@
 //! What each frame from the server does to the table.
 
-use rpc_proto::wire::{Buffer, Dialect, Failure, Inbox, ReplyTo, Request, Response, Wire, item_cost, unpack};
+use rpc_proto::wire::{
+    Buffer, Dialect, Extensions, Failure, Inbox, ReplyTo, Request, Response, Wire, unpack,
+};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::{Call, Client, Event};
 use crate::Instant;
+use crate::stream::{Break, RecvHalf};
 use crate::table::Storage;
 
 impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
@@ -68,17 +71,17 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
                 let error = RpcError::from(failure).with_outcome(Outcome::NotRun);
                 culprit.map(|call| Event::failed(call.waiter, error))
             }
-            Response::Open { id, count } => {
-                self.advance(id, count, None, out).map(|step| step.map_or_else(|lost| lost, Event::Opened))
-            }
+            Response::Open { id, count } => self
+                .advance(id, count, |_| Ok(()), out)
+                .map(|step| step.map_or_else(|lost| lost, Event::Opened)),
             Response::Item { id, index } => self
-                .advance(id, index, Some(body_len), out)
+                .advance(id, index, |stream| stream.take_item(body_len), out)
                 .map(|step| step.map_or_else(|lost| lost, |waiter| Event::Item { waiter, body: &mut [] })),
             Response::Pack { id, index } => {
                 let start = frame.len() - body_len;
                 return self.take_pack(id, index, &mut frame[start..], out);
             }
-            Response::End { id, count } => self.advance(id, count, None, out).map(|step| {
+            Response::End { id, count } => self.advance(id, count, |_| Ok(()), out).map(|step| {
                 self.calls.remove(id);
                 step.map_or_else(
                     |lost| lost,
@@ -89,9 +92,12 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
                 self.welcome = Some(welcome);
                 if self.dialect() == Dialect::Line {
                     self.expire_oversized();
+                } else {
+                    self.extensions = Extensions::read(&frame[frame.len() - body_len..]);
                 }
                 Some(Event::Welcome(welcome))
             }
+            Response::Window(window) if self.dialect() != Dialect::Line => Some(Event::Window(window)),
             Response::GoAway => Some(Event::GoAway),
             Response::Reset(refused) if self.dialect() == Dialect::Line => self.reset(refused),
             Response::Reset(_) | Response::Window(_) | Response::Pong | Response::Unknown => None,
@@ -121,32 +127,32 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         body: &'a mut [u8],
         out: &mut impl Buffer,
     ) -> Result<Option<Event<'a, T>>, Failure<'static>> {
-        let (mut rest, mut items, mut cost, mut last) = (&mut *body, 0, 0, 0);
-        while let Some(item) = unpack(&mut rest) {
-            (items, cost, last) = (items + 1, cost + item_cost(item.len()), item.len());
+        let mut rest = &mut *body;
+        let is_whole = core::iter::from_fn(|| unpack(&mut rest)).count() > 0 && rest.is_empty();
+        let may_pack = self.dialect() != Dialect::Line && is_whole;
+        if self
+            .calls
+            .get_mut(id)
+            .and_then(|call| call.stream)
+            .is_some_and(|it| !may_pack || !it.takes_packs())
+        {
+            return Err(Failure::garbage("a pack of items is malformed, or was not asked for"));
         }
-        let is_whole = items > 0 && rest.is_empty() && self.dialect() != Dialect::Line;
-        match self.calls.get_mut(id).and_then(|call| call.stream.as_mut()) {
-            Some(stream) if !is_whole || !stream.takes_packs => {
-                return Err(Failure::garbage("a pack of items is malformed, or was not asked for"));
-            }
-            // All but the last are counted here, and the last as if it had come alone.
-            Some(stream) => {
-                (stream.items, stream.used) = (stream.items + items - 1, stream.used + cost - item_cost(last))
-            }
-            None => {}
-        }
-        let step = self.advance(id, index.saturating_add(items.saturating_sub(1)), Some(last), out);
+        let mut rest = &mut *body;
+        let take_all = |stream: &mut RecvHalf| {
+            core::iter::from_fn(|| unpack(&mut rest)).try_for_each(|item| stream.take_item(item.len()))
+        };
+        let step = self.advance(id, index, take_all, out);
         Ok(step.map(|step| step.map_or_else(|lost| lost, |waiter| Event::Pack { waiter, body })))
     }
 
-    /// Checks that `count` items of a stream came before this frame, and counts the frame if it is an item.
+    /// Checks that `count` items of a stream came before this frame, and lets `take` count the frame's own.
     /// Gives the waiter, or the event that ends a broken stream.
     fn advance(
         &mut self,
         id: u64,
         count: u64,
-        item_len: Option<usize>,
+        take: impl FnOnce(&mut RecvHalf) -> Result<(), Break>,
         out: &mut impl Buffer,
     ) -> Option<Result<T, Event<'static, T>>> {
         let on_line = self.dialect() == Dialect::Line;
@@ -156,19 +162,12 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             }
             return None;
         };
-        let (kind, cause) = match &mut call.stream {
-            Some(stream) if on_line && count < stream.items => return None,
-            Some(stream) if count != stream.items => {
-                (ErrorKind::ConnectionLost, "an item of the stream was lost")
-            }
-            Some(stream) if item_len.is_none() || stream.used < stream.credit => {
-                if let Some(len) = item_len {
-                    stream.items += 1;
-                    stream.used += item_cost(len);
-                }
-                return Some(Ok(call.waiter));
-            }
-            _ => (ErrorKind::Protocol, "the server sent an item without credit"),
+        let stream = call.stream.as_mut().ok_or(Break::NoCredit);
+        let (kind, cause) = match stream.and_then(|stream| stream.check(count).and_then(|()| take(stream))) {
+            Ok(()) => return Some(Ok(call.waiter)),
+            Err(Break::Repeat) if on_line => return None,
+            Err(Break::Repeat | Break::Gap) => (ErrorKind::ConnectionLost, "an item of the stream was lost"),
+            Err(Break::NoCredit) => (ErrorKind::Protocol, "the server sent an item without credit"),
         };
         let error = RpcError::new(kind, Outcome::Unknown).because(cause);
         self.cancel(id, out).map(|waiter| Err(Event::failed(waiter, error)))

@@ -92,7 +92,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
     fn ping(&mut self, out: &mut impl Buffer) {
         if self.dialect() == Dialect::Line {
             for (id, stream) in self.calls.iter().filter_map(|(id, call)| Some((id, call.stream?))) {
-                self.signal(Request::Credit { id, total: stream.credit }, out);
+                self.signal(Request::Credit { id, total: stream.credit() }, out);
             }
         }
         self.signal(Request::Ping(self.id), out);

@@ -14,12 +14,13 @@ pub(crate) use liveness::{DEAD_AFTER, PING_INTERVAL};
 use rpc_proto::body::CodecError;
 use rpc_proto::method::{Method, MethodInfo, MethodKind};
 use rpc_proto::wire::{
-    Buffer, CallHeader, ClientId, Dialect, Framer, Hello, MAX_FRAME, PACK_CREDIT, Request, Welcome, Wire,
-    Writer, hadoop,
+    Buffer, CallHeader, ClientId, Dialect, Extensions, Framer, Hello, MAX_FRAME, Request, Welcome, Window,
+    Wire, Writer, hadoop,
 };
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use crate::Instant;
+use crate::stream::RecvHalf;
 use crate::table::{Storage, Table};
 
 /// How long a call may take unless its caller says otherwise.
@@ -37,6 +38,7 @@ pub struct Client<W, T, S: Storage> {
     /// Whether the server's preamble has come.
     opened: bool,
     welcome: Option<Welcome>,
+    extensions: Extensions,
     liveness: Liveness,
     /// Why every call in the table ends, and how far the table has been emptied.
     failure: Option<(RpcError, usize)>,
@@ -51,18 +53,9 @@ pub struct Client<W, T, S: Storage> {
 
 struct Call<T> {
     waiter: T,
-    stream: Option<Stream>,
+    stream: Option<RecvHalf>,
     /// On a line, its frame's length.
     len: u32,
-}
-
-/// The counts of a stream: credit in the units of `item_cost`.
-#[derive(Clone, Copy)]
-struct Stream {
-    items: u64,
-    credit: u64,
-    used: u64,
-    takes_packs: bool,
 }
 
 /// Something that happened to a call or to the connection.
@@ -99,6 +92,8 @@ pub enum Event<'a, T> {
     },
     /// A native server has accepted the hello.
     Welcome(Welcome),
+    /// What a server with that extension lets the client have open from now on.
+    Window(Window),
     /// The server will finish the calls that it has, and wants no more.
     GoAway,
 }
@@ -119,6 +114,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             calls: Table::new(),
             opened: wire.dialect() == Dialect::Line,
             welcome: None,
+            extensions: Extensions(0),
             liveness: Liveness::new(wire.dialect()),
             failure: None,
             owes_hello: wire.dialect() == Dialect::Line,
@@ -226,12 +222,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
             if self.calls.len() == 0 {
                 self.liveness.start(now);
             }
-            let stream = (header.credit > 0).then_some(Stream {
-                items: 0,
-                credit: header.credit.into(),
-                used: 0,
-                takes_packs: header.credit >= PACK_CREDIT,
-            });
+            let stream = (header.credit > 0).then(|| RecvHalf::new(header.credit));
             self.calls.insert(header.id, deadline, Call { waiter, stream, len: line::frame_len(start, end) });
         }
         Ok(())
@@ -247,8 +238,8 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
     /// Lets a stream send `credit` more. After an error, call it again with none once `out` has room.
     pub fn grant(&mut self, id: u64, credit: u64, out: &mut impl Buffer) -> Result<(), RpcError> {
         let Some(Call { stream: Some(stream), .. }) = self.calls.get_mut(id) else { return Ok(()) };
-        stream.credit = stream.credit.saturating_add(credit);
-        let request = Request::Credit { id, total: stream.credit };
+        stream.grant(credit);
+        let request = Request::Credit { id, total: stream.credit() };
         Ok(self.framer.write_request(&request, &mut out.writer(), |_| Ok(()))?)
     }
 
@@ -306,6 +297,16 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
     /// What the server has said of itself.
     pub fn welcome(&self) -> Option<Welcome> {
         self.welcome
+    }
+
+    /// Which of the extensions in the hello the server has too. It has none until its welcome has come.
+    pub fn extensions(&self) -> Extensions {
+        self.extensions
+    }
+
+    /// Promises a server with windows to be heard again within `interval`. Zero withdraws the promise.
+    pub fn heartbeat(&self, interval: Duration, out: &mut impl Buffer) {
+        self.signal(Request::Heartbeat(interval.as_millis().try_into().unwrap_or(0)), out);
     }
 
     #[inline]

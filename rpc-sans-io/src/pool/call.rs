@@ -1,19 +1,20 @@
 //! A call as the pool holds it, from its request to its answer.
 
 use alloc::boxed::Box;
-use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::task::Waker;
 
 use bytes::Bytes;
 use rpc_proto::RpcError;
+use rpc_proto::body::CodecError;
 use rpc_proto::method::{Method, MethodInfo, MethodKind, Repeat};
 use rpc_proto::wire::{Buffer, ClientId, Dialect, Target};
 
 use super::retry::Attempts;
 use super::{Items, LinkId, Options};
 use crate::Instant;
+use crate::target::TargetBuf;
 use crate::transport::{Body, LARGE};
 
 /// A call that is ready to start.
@@ -29,8 +30,9 @@ pub struct Request {
 #[derive(Debug)]
 pub(super) enum Name {
     Declared(&'static MethodInfo),
-    /// A target whose names are replaced by these.
-    Raw(Box<(Target<'static>, String, String)>),
+    Raw(Box<TargetBuf>),
+    /// No call at all: see [`Request::delivery`].
+    Delivery,
 }
 
 /// Kept until the call ends, in case it must be sent again.
@@ -56,41 +58,43 @@ impl Request {
 
     /// A call whose arguments are already bytes. It is sent again only if it was not run.
     pub fn raw(target: Target<'_>, kind: MethodKind, body: Vec<u8>, options: Arc<Options>) -> Self {
-        let name = match target {
-            Target::Key(key) => (Target::Key(key), String::new(), String::new()),
-            Target::Named { engine, protocol, version, method, methods_hash } => {
-                let nameless = Target::Named { engine, protocol: "", version, method: "", methods_hash };
-                (nameless, protocol.into(), method.into())
-            }
-        };
-        Self { options, name: Name::Raw(Box::new(name)), kind, body: body.into() }
+        Self { options, name: Name::Raw(Box::new(target.into())), kind, body: body.into() }
+    }
+
+    /// A request that sends nothing. It ends once servers have acknowledged all the one-way calls that were
+    /// started before it, and fails if one that succeeded since the last such request may not have arrived.
+    pub fn delivery(options: Arc<Options>) -> Self {
+        Self { options, name: Name::Delivery, kind: MethodKind::Unary, body: Vec::new().into() }
+    }
+
+    /// Whether it is a call, and not a wait for [`delivery`](Self::delivery).
+    pub fn is_call(&self) -> bool {
+        !matches!(self.name, Name::Delivery)
     }
 
     /// The names of the protocol and the method. A raw call on the native wire has none.
     pub fn names(&self) -> (&str, &str) {
         match &self.name {
             Name::Declared(info) => (info.protocol, info.name),
-            Name::Raw(raw) => (&raw.1, &raw.2),
+            Name::Raw(target) => target.names(),
+            Name::Delivery => ("", ""),
         }
     }
 
     #[inline]
     pub(super) fn target(&self, wire: Dialect) -> Result<Target<'_>, RpcError> {
-        let mut target = match &self.name {
-            Name::Declared(info) => return Ok(info.target(wire)?),
-            Name::Raw(raw) => raw.0,
-        };
-        if let Target::Named { protocol, method, .. } = &mut target {
-            (*protocol, *method) = self.names();
+        match &self.name {
+            Name::Declared(info) => Ok(info.target(wire)?),
+            Name::Raw(target) => Ok(target.view()),
+            Name::Delivery => Err(CodecError::WireNotDeclared.into()),
         }
-        Ok(target)
     }
 
     #[inline]
     pub(super) fn info(&self) -> Option<&'static MethodInfo> {
         match self.name {
             Name::Declared(info) => Some(info),
-            Name::Raw(_) => None,
+            Name::Raw(_) | Name::Delivery => None,
         }
     }
 
@@ -158,6 +162,10 @@ pub(super) struct Call {
     pub(super) deadline: Instant,
     pub(super) state: State,
     pub(super) attempts: Attempts,
+    /// What its framed attempt takes of the server's window.
+    pub(super) cost: u32,
+    /// How far a stream's producer may run ahead of its consumer.
+    pub(super) window: u32,
     pub(super) waker: Option<Waker>,
     /// A stream's items that its consumer has not taken, once it has opened.
     pub(super) items: Option<Box<Items>>,

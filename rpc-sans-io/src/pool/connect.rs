@@ -8,7 +8,7 @@ use core::fmt::Display;
 use core::net::SocketAddr;
 use core::time::Duration;
 
-use rpc_proto::wire::{Dialect, Hello};
+use rpc_proto::wire::{Dialect, Extensions, Hello};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::State;
@@ -39,7 +39,7 @@ pub enum Action {
     Connect {
         /// The connection.
         link: LinkId,
-        /// Never a name.
+        /// Never a name, if the pool [resolves those](super::Settings::resolves_names).
         address: Address,
     },
 }
@@ -147,6 +147,7 @@ impl<X> Pool<X> {
             queue: VecDeque::new(),
             queued: 0,
             one_ways: VecDeque::new(),
+            usage: Default::default(),
             give_up,
             last_used: self.now,
             silent_since: Instant::NEVER,
@@ -154,7 +155,7 @@ impl<X> Pool<X> {
             is_marked: false,
         };
         match &*address {
-            Address::Name { host, port } => {
+            Address::Name { host, port } if self.settings.resolves_names => {
                 self.actions.push_back(Action::Resolve { link: id, host: host.clone(), port: *port })
             }
             address => link.addresses.push_back(address.clone()),
@@ -222,8 +223,10 @@ impl<X> Pool<X> {
         let Claim { user, real_user, requires_user } =
             claim.for_hello(self.settings.wire, link.pipe.identity())?;
         let token = self.settings.bearer_token.as_deref();
+        let extensions =
+            if self.settings.wire == Dialect::Native { Extensions::WINDOW } else { Extensions::default() };
         let hello = Hello { user, real_user, protocol: Some(&link.protocol), token, ..Hello::default() };
-        link.machine.open(Hello { requires_user, ..hello }, link.pipe.frames())?;
+        link.machine.open(Hello { requires_user, extensions, ..hello }, link.pipe.frames())?;
         link.phase = Phase::Greeting;
         link.mark_unsent(&mut self.unsent);
         Ok(())
@@ -236,12 +239,13 @@ impl<X> Pool<X> {
         let wire = self.settings.wire;
         let own = match () {
             _ if !link.is_proven(wire) => link.give_up,
-            _ if link.phase == Phase::Draining && link.is_unused() => self.now,
+            _ if link.is_drained() => self.now,
             _ if wire == Dialect::Line => Instant::NEVER,
             _ if link.is_unused() => link.last_used + self.settings.idle_timeout,
             _ => self.now + self.settings.idle_timeout.max(Duration::from_millis(1)),
         };
-        let due = own.min(link.machine.poll_timeout().unwrap_or(Instant::NEVER));
+        let due =
+            own.min(link.usage.heartbeat_due()).min(link.machine.poll_timeout().unwrap_or(Instant::NEVER));
         if due < link.timer {
             link.timer = due;
             self.links.set_timer(id.0, due);
@@ -261,9 +265,10 @@ impl<X> Pool<X> {
         }
         let is_idle =
             link.last_used + self.settings.idle_timeout <= self.now && self.settings.wire != Dialect::Line;
-        if link.is_unused() && (is_idle || link.phase == Phase::Draining) {
+        if link.is_unused() && is_idle || link.is_drained() {
             return self.close_link(id, RpcError::new(ErrorKind::Closing, Outcome::NotRun));
         }
+        self.send_heartbeat(id);
         self.run_machine_timers(id);
     }
 
@@ -273,7 +278,12 @@ impl<X> Pool<X> {
             let event = link.machine.handle_timeout(self.now, link.pipe.frames());
             link.mark_unsent(&mut self.unsent);
             match (event, link.machine.error()) {
-                (Some(Event::Ended { waiter, ended, .. }), _) => self.retry(waiter, ended.into(), 1.0),
+                (Some(Event::Ended { waiter, ended, .. }), _) => {
+                    if let Some(call) = self.calls.get_mut(waiter.0) {
+                        link.usage.remove(call.request.kind, call.cost.into());
+                    }
+                    self.retry(waiter, ended.into(), 1.0);
+                }
                 (_, Some(error)) => {
                     let error = error.clone();
                     return self.close_link(id, error);
@@ -317,6 +327,13 @@ impl<X> Pool<X> {
         };
         let unsent = RpcError::new(kind, Outcome::NotRun).with_detail(error.detail().clone());
         let jitter = self.jitter();
+        self.promised.remove(&id);
+        // The calls that are still in the pool's hands are retried or failed below.
+        for ticket in link.usage.unacknowledged() {
+            if self.is_ready(ticket) {
+                self.lose_delivery(ticket, &error);
+            }
+        }
         link.machine.handle_close(error.clone());
         let mut framed: Vec<_> = link.one_ways.iter().map(|&(_, ticket)| ticket).collect();
         while let Some(Event::Ended { waiter, .. }) = link.machine.handle_timeout(self.now, &mut Vec::new()) {

@@ -6,6 +6,11 @@ use rpc_proto::wire::{Dialect, PACK_CREDIT, item_cost, unpack};
 
 use super::Settings;
 
+/// The bytes of credit that a pool's streams share.
+const ALL_STREAMS: usize = 8 << 20;
+/// The least window, and that of every stream on a serial port, whose driver holds only a few kilobytes.
+const LEAST: u32 = 2 << 10;
+
 /// A batch of a stream's items, undecoded. It counts those that are consumed, to grant their credit.
 #[derive(Debug, Default)]
 pub struct Items {
@@ -56,17 +61,25 @@ impl Items {
         core::mem::swap(&mut self.bytes, &mut arrived.bytes);
     }
 
-    /// The credit to grant, once enough is consumed to be worth a frame.
-    pub(super) fn take_credit(&mut self, window: u32) -> Option<u64> {
-        (self.consumed >= u64::from(window / 4)).then(|| core::mem::take(&mut self.consumed))
+    /// The credit to grant, once enough is consumed to be worth a frame. It brings the stream's `window` as
+    /// near to its `share` as it can, since credit cannot be taken back.
+    pub(super) fn take_credit(&mut self, window: &mut u32, share: u32) -> Option<u64> {
+        if self.consumed < u64::from(*window / 4) {
+            return None;
+        }
+        let (consumed, old) = (core::mem::take(&mut self.consumed), u64::from(*window));
+        *window = share.max(old.saturating_sub(consumed) as u32);
+        Some(consumed + u64::from(*window) - old).filter(|&credit| credit > 0)
     }
 }
 
-/// How far a producer may run ahead. A serial port's driver drops what does not fit its few kilobytes.
-pub(super) fn window(settings: &Settings) -> u32 {
-    match settings.wire {
-        Dialect::Line => 2 << 10,
+/// How far a producer may run ahead while the pool has this many `streams`. Together they stay within a few
+/// times [`ALL_STREAMS`], however many are left unread.
+pub(super) fn window(settings: &Settings, streams: usize) -> u32 {
+    let most = match settings.wire {
+        Dialect::Line => LEAST,
         _ if settings.max_frame < PACK_CREDIT / 4 => PACK_CREDIT / 2,
         _ => 512 << 10,
-    }
+    };
+    ((ALL_STREAMS / streams.max(1)) as u32).clamp(LEAST, most)
 }

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 
 use rpc_proto::wire::{ClientId, Dialect};
 
+use super::window::Usage;
 use super::{LinkId, Ticket};
 use crate::client::Client;
 use crate::transport::{Address, Intake, Pipe};
@@ -56,6 +57,7 @@ pub(super) struct Link<X> {
     pub(super) queued: usize,
     /// One-way calls, with the position in the pipe at which each ends.
     pub(super) one_ways: VecDeque<(u64, Ticket)>,
+    pub(super) usage: Usage,
     /// When the present phase of opening gives up.
     pub(super) give_up: Instant,
     pub(super) last_used: Instant,
@@ -82,6 +84,11 @@ impl<X> Link<X> {
 
     pub(super) fn is_unused(&self) -> bool {
         self.queued == 0 && self.machine.in_flight() == 0 && self.one_ways.is_empty()
+    }
+
+    /// Whether it takes no more calls, and has seen all of its own through.
+    pub(super) fn is_drained(&self) -> bool {
+        self.phase == Phase::Draining && self.is_unused() && self.usage.unacknowledged().len() == 0
     }
 
     pub(super) fn take_queue(&mut self) -> Vec<Ticket> {

@@ -11,6 +11,7 @@
 
 mod call;
 mod connect;
+mod delivery;
 mod given_ids;
 mod items;
 mod link;
@@ -18,6 +19,7 @@ mod placement;
 mod retry;
 mod settings;
 mod traffic;
+mod window;
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -27,12 +29,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::task::{Poll, Waker};
 
 pub use call::{Answer, Request};
-use call::{Call, State};
+use call::{Call, Name, State};
 pub use connect::Action;
 pub use items::Items;
 use link::{Link, LinkKey};
 use retry::Attempts;
-use rpc_proto::method::{MethodInfo, Repeat};
+use rpc_proto::method::{MethodInfo, MethodKind, Repeat};
 use rpc_proto::wire::{ClientId, Dialect, hadoop};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 pub use settings::{CallIds, Options, Settings};
@@ -71,6 +73,11 @@ pub struct Pool<X> {
     bulky: Vec<&'static MethodInfo>,
     /// The highest state id from each list of servers, under its first.
     state_ids: BTreeMap<Arc<Address>, i64>,
+    delivery: delivery::Delivery,
+    /// The links whose servers count on another heartbeat.
+    promised: BTreeSet<LinkId>,
+    /// How many of the calls are streams.
+    streams: usize,
     actions: VecDeque<Action>,
     work: VecDeque<(LinkId, crate::security::Work)>,
     unsent: VecDeque<LinkId>,
@@ -100,6 +107,9 @@ impl<X> Pool<X> {
             given_ids: Default::default(),
             bulky: Vec::new(),
             state_ids: BTreeMap::new(),
+            delivery: delivery::Delivery::default(),
+            promised: BTreeSet::new(),
+            streams: 0,
             actions: VecDeque::new(),
             work: VecDeque::new(),
             unsent: VecDeque::new(),
@@ -125,16 +135,39 @@ impl<X> Pool<X> {
         if request.repeat() == Repeat::AtMostOnce && options.ids.is_none() {
             self.repeatable.insert(id);
         }
-        let claimed = options.ids.map_or(Ok(()), |_| self.given_ids.claim(&request, self.settings.wire));
+        let claimed = options
+            .ids
+            .filter(|_| request.is_call())
+            .map_or(Ok(()), |_| self.given_ids.claim(&request, self.settings.wire));
         let mut attempts = Attempts::default();
         attempts.server = options.servers.active.load(Relaxed);
-        let call =
-            Call { request, client, id, deadline, state: State::Resting, attempts, waker: None, items: None };
         self.serial += 1;
         let ticket = Ticket(self.serial);
+        match request.kind {
+            MethodKind::Unary => {}
+            MethodKind::OneWay => {
+                self.delivery.start(ticket, options.servers.list.first(), request.body.len())
+            }
+            MethodKind::Stream => self.streams += 1,
+        }
+        let awaits_delivery = matches!(request.name, Name::Delivery);
+        let state = State::Resting;
+        let call = Call {
+            request,
+            client,
+            id,
+            deadline,
+            state,
+            attempts,
+            cost: 0,
+            window: 0,
+            waker: None,
+            items: None,
+        };
         self.calls.reserve();
         self.calls.insert(ticket.0, deadline, call);
         match claimed {
+            Ok(()) if awaits_delivery => self.await_delivery(ticket),
             Ok(()) => self.place(ticket),
             Err(error) => self.end(ticket, Err(error).into()),
         }
@@ -147,28 +180,20 @@ impl<X> Pool<X> {
         if self.calls.get_mut(ticket.0).is_some_and(|call| !matches!(call.state, State::Ended(_))) {
             return Poll::Pending;
         }
-        Poll::Ready(
-            match self
-                .calls
-                .remove_with(ticket.0, |call| {
-                    Some(core::mem::replace(&mut call.as_mut()?.state, State::Resting))
-                })
-                .flatten()
-            {
-                Some(State::Ended(answer)) => answer,
-                _ => Err(RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)).into(),
-            },
-        )
+        Poll::Ready(match self.remove(ticket, |call| core::mem::replace(&mut call.state, State::Resting)) {
+            Some(State::Ended(answer)) => answer,
+            _ => Err(RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)).into(),
+        })
     }
 
     /// Refills a stream's used-up batch and gives `None`, or takes the answer that ends the stream.
     pub fn poll_items(&mut self, ticket: Ticket, batch: &mut Items) -> Poll<Option<Answer>> {
-        let window = items::window(&self.settings);
-        if let Some(Call { items: Some(arrived), state, id, .. }) = self.calls.get_mut(ticket.0) {
-            batch.refill(arrived, window);
+        let share = items::window(&self.settings, self.streams);
+        if let Some(Call { items: Some(arrived), state, id, window, .. }) = self.calls.get_mut(ticket.0) {
+            batch.refill(arrived, *window);
             if let State::Framed(link_id, _) = *state
                 && let Some(link) = self.links.get_mut(link_id.0)
-                && let Some(credit) = batch.take_credit(window)
+                && let Some(credit) = batch.take_credit(window, share)
             {
                 let _ = link.machine.grant(*id, credit, link.pipe.frames());
                 link.mark_unsent(&mut self.unsent);
@@ -194,9 +219,14 @@ impl<X> Pool<X> {
     /// Forgets a call, and tells a native server that has it. Gives whether the call may have run.
     pub fn cancel(&mut self, ticket: Ticket) -> Outcome {
         let outcome = self.abandon(ticket);
-        self.end(ticket, Ok(()).into());
-        let call = self.calls.remove(ticket.0);
-        if call.is_some_and(|call| !call.attempts.may_have_run) { outcome } else { Outcome::Unknown }
+        if self.calls.get_mut(ticket.0).is_some_and(|call| !matches!(call.state, State::Ended(_))) {
+            self.end(ticket, Err(RpcError::new(ErrorKind::Cancelled, outcome)).into());
+        }
+        if self.remove(ticket, |call| !call.attempts.may_have_run) == Some(true) {
+            outcome
+        } else {
+            Outcome::Unknown
+        }
     }
 
     /// Runs the timers that are due. Hand over what the sockets have received first.
@@ -229,6 +259,7 @@ impl<X> Pool<X> {
             calls: self.calls.len(),
             connections: self.links.len(),
             late_replies: self.late_replies,
+            lost_calls: self.delivery.lost,
         }
     }
 
@@ -252,9 +283,25 @@ impl<X> Pool<X> {
             self.repeatable.remove(&call.id);
         }
         call.request.body.recycle();
+        let has_failed_to_send = call.request.kind == MethodKind::OneWay && answer.ended.is_err();
         call.state = State::Ended(answer);
         self.wakers.extend(call.waker.take());
         self.calls.set_timer(ticket.0, Instant::NEVER);
+        if has_failed_to_send {
+            self.settle_delivery(ticket);
+        }
+    }
+
+    /// Forgets a call that has ended, and gives what `take` takes from it.
+    #[inline]
+    fn remove<T>(&mut self, ticket: Ticket, take: impl FnOnce(&mut Call) -> T) -> Option<T> {
+        let taken = self.calls.remove_with(ticket.0, |call| {
+            let call = call.as_mut()?;
+            self.streams -= usize::from(call.request.kind == MethodKind::Stream);
+            Some(take(call))
+        });
+        self.calls.shrink_if_sparse();
+        taken?
     }
 }
 
@@ -268,4 +315,6 @@ pub struct ClientStats {
     pub connections: usize,
     /// How many replies have come for calls that had ended.
     pub late_replies: u64,
+    /// How many one-way calls succeeded, and then lost their connection before they were acknowledged.
+    pub lost_calls: u64,
 }

@@ -7,7 +7,7 @@ use rpc_proto::method::MethodKind;
 use rpc_proto::wire::Dialect;
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
-use super::call::{Call, State};
+use super::call::{Call, Name, State};
 use super::link::{LinkKey, Phase};
 use super::{Answer, LinkId, Pool, Ticket};
 
@@ -27,11 +27,17 @@ impl<X> Pool<X> {
                 .because("the list of servers is empty");
             return self.end(ticket, Err(error).into());
         };
-        // One-way calls keep their order, and a line is one connection.
-        let is_bulk = (request.body.len() >= BULK
-            || self.bulky.iter().any(|&bulky| request.info().is_some_and(|info| core::ptr::eq(info, bulky))))
-            && request.kind == MethodKind::Unary
-            && self.settings.wire != Dialect::Line;
+        let is_bulk = match request.kind {
+            _ if self.settings.wire == Dialect::Line => false,
+            MethodKind::Unary => {
+                request.body.len() >= BULK
+                    || request
+                        .info()
+                        .is_some_and(|info| self.bulky.iter().any(|&bulky| core::ptr::eq(info, bulky)))
+            }
+            MethodKind::OneWay => self.delivery.is_bulk(ticket),
+            MethodKind::Stream => false,
+        };
         let fits = |key: &LinkKey| {
             (key.lane, key.is_bulk, &key.client, &key.address)
                 == (options.lane, is_bulk, &call.client, address)
@@ -81,7 +87,7 @@ impl<X> Pool<X> {
         link.queue.push_back(ticket);
         link.queued += 1;
         link.last_used = self.now;
-        if call.request.kind != MethodKind::OneWay {
+        if call.request.kind != MethodKind::OneWay || link.is_acknowledged() {
             link.silent_since = link.silent_since.min(self.now);
         }
         link.mark_unsent(&mut self.unsent);
@@ -113,17 +119,20 @@ impl<X> Pool<X> {
     /// Takes a call off its link. Gives whether this attempt may have run.
     fn withdraw(&mut self, ticket: Ticket) -> Outcome {
         let Some(call) = self.calls.get_mut(ticket.0) else { return Outcome::Unknown };
-        let (id, position) = match core::mem::replace(&mut call.state, State::Resting) {
+        let (id, position) = match call.state {
             State::Resting => return Outcome::NotRun,
             State::Ended(_) => return Outcome::Unknown,
             State::Queued(id) => (id, None),
             State::Framed(id, position) => (id, Some(position)),
         };
+        call.state = State::Resting;
         let Some(link) = self.links.get_mut(id.0) else { return Outcome::Unknown };
         if position.is_some() {
             // The frame is sent in any case, or the ones behind it would make no sense.
-            if link.machine.cancel(call.id, link.pipe.frames()).is_none() {
+            if call.request.kind == MethodKind::OneWay {
                 link.one_ways.retain(|&(_, one_way)| one_way != ticket);
+            } else if link.machine.cancel(call.id, link.pipe.frames()).is_some() {
+                link.usage.remove(call.request.kind, call.cost.into());
             }
             link.mark_unsent(&mut self.unsent);
             return Outcome::Unknown;
@@ -148,6 +157,10 @@ impl<X> Pool<X> {
         if deadline <= self.now {
             let outcome = self.abandon(ticket);
             let Some(call) = self.calls.get_mut(ticket.0) else { return };
+            if matches!(call.request.name, Name::Delivery) {
+                let error = RpcError::new(ErrorKind::TimedOut, Outcome::Unknown);
+                return self.end(ticket, Err(error.because("one-way calls are not yet acknowledged")).into());
+            }
             let doing = match (is_connecting, is_queued) {
                 (true, _) => "still connecting to",
                 (_, true) => "still waiting to write to",

@@ -39,6 +39,8 @@ pub struct Settings {
     pub idle_timeout: Duration,
     /// On Hadoop's wire: for how long the servers all remember at-most-once calls, if they do.
     pub shared_retry_cache: Option<Duration>,
+    /// Whether the pool asks for names to be looked up, or leaves them to whoever connects.
+    pub resolves_names: bool,
     /// The token in a native hello.
     pub bearer_token: Option<Vec<u8>>,
     /// The security layers of each connection.
@@ -59,6 +61,7 @@ impl Default for Settings {
             dead_after: DEAD_AFTER,
             idle_timeout: Duration::from_secs(60),
             shared_retry_cache: None,
+            resolves_names: true,
             bearer_token: None,
             connectors: Vec::new(),
         }

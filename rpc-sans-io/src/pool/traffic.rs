@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use rpc_proto::method::{MethodKind, Repeat};
-use rpc_proto::wire::{CallHeader, Dialect, Once};
+use rpc_proto::wire::{CallHeader, Dialect, Once, Window};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::{Call, Payload, State};
@@ -20,6 +20,8 @@ use crate::transport::{Body, LARGE};
 
 /// Calls are framed only this far ahead of the socket. Those behind can still be withdrawn as not run.
 const FRAMED_AHEAD: usize = 64 << 10;
+/// How many places an empty queue keeps.
+const KEPT_QUEUE: usize = 4096;
 
 impl<X> Pool<X> {
     /// The next link that may have bytes to send. Leaving these for a moment lets one write carry more.
@@ -35,6 +37,12 @@ impl<X> Pool<X> {
         if let Some(link) = self.links.get_mut(id.0).filter(|link| link.pipe.unsent() > 0) {
             link.mark_unsent(&mut self.unsent);
         }
+    }
+
+    /// Whether a link has calls that it has not been able to write.
+    #[inline]
+    pub fn has_backlog(&mut self, id: LinkId) -> bool {
+        self.links.get_mut(id.0).is_some_and(|link| link.queued > 0 || link.pipe.unsent() > 0)
     }
 
     /// A link's socket and the bytes to write to it, if there are any.
@@ -64,6 +72,9 @@ impl<X> Pool<X> {
             && let Some(&(_, ticket)) = link.one_ways.front().filter(|&&(end, _)| link.pipe.has_sent(end))
         {
             link.one_ways.pop_front();
+            if !link.is_acknowledged() {
+                self.give_up_delivery(ticket);
+            }
             if self.calls.get_mut(ticket.0).is_some_and(|call| matches!(call.state, State::Framed(..))) {
                 self.end(ticket, Ok(()).into());
             }
@@ -125,6 +136,7 @@ impl<X> Pool<X> {
         match event {
             Event::Ended { waiter, ended, body, state_id } => {
                 let Some(call) = self.calls.get_mut(waiter.0) else { return true };
+                link.usage.remove(call.request.kind, call.cost.into());
                 let body = if body.len() < LARGE && ended.is_ok() {
                     let mut bytes = call.request.body.recycle();
                     bytes.extend_from_slice(body);
@@ -143,6 +155,9 @@ impl<X> Pool<X> {
                 Self::note_item(&mut self.calls, &mut self.wakers, waiter, |items| items.push_pack(body))
             }
             Event::Welcome(_) => {}
+            Event::Window(window) => {
+                link.usage.update(window).into_iter().for_each(|ticket| self.settle_delivery(ticket))
+            }
             Event::GoAway => self.drain(id, &RpcError::new(ErrorKind::Closing, Outcome::NotRun)),
         }
         true
@@ -210,11 +225,21 @@ impl<X> Pool<X> {
                 self.handle_call_timer(ticket);
                 continue;
             }
-            if !link.is_proven(wire) && call.needs_welcome() {
+            let is_one_way = call.request.kind == MethodKind::OneWay;
+            if !link.usage.has_room()
+                || !link.is_proven(wire) && call.needs_welcome()
+                || is_one_way && link.key.is_bulk && self.delivery.must_wait(ticket)
+            {
                 return;
             }
             link.queue.pop_front();
             link.queued -= 1;
+            if link.queue.is_empty() {
+                link.queue.shrink_to(KEPT_QUEUE);
+            }
+            if call.request.kind == MethodKind::Stream {
+                call.window = items::window(&self.settings, self.streams);
+            }
             let floor = self.repeatable.first().filter(|_| call.request.options.ids.is_none());
             let framed =
                 call.once(link, floor.map_or(0, |&id| id), self.settings.shared_retry_cache, self.now)
@@ -299,9 +324,7 @@ impl Call {
         }
         (header.once, header.one_way) = (once, request.kind == MethodKind::OneWay);
         header.retry = options.ids.map_or(self.attempts.sent, |ids| ids.retry);
-        if request.kind == MethodKind::Stream {
-            header.credit = items::window(settings);
-        }
+        header.credit = self.window;
         if wire == Dialect::Native && !header.one_way {
             header.timeout_ms = self.final_deadline().millis_from(now);
         }
@@ -317,8 +340,12 @@ impl Call {
             Ok(())
         })?;
         tail.into_iter().for_each(|tail| link.pipe.push(tail.clone()));
+        self.cost = Window::cost((link.pipe.position() - position) as usize) as u32;
         if header.one_way {
             link.one_ways.push_back((link.pipe.position(), ticket));
+        }
+        if !header.one_way || link.is_acknowledged() {
+            link.usage.add(ticket, request.kind, self.cost.into());
         }
         self.attempts.sent += 1;
         self.state = State::Framed(link.id, position);

@@ -12,7 +12,6 @@ use rpc_proto::{ErrorKind, Escaped, Outcome, Proof, RpcError, User};
 use super::claim::{ANONYMOUS, non_blank};
 use super::errors::{another_users_credential, denied, refused};
 use super::{Acceptor, Identity, Level};
-use crate::admission::CacheKey;
 use crate::transport::Pipe;
 
 /// The longest name of a user or a protocol in a hello.
@@ -47,10 +46,9 @@ impl Admitted {
         User::new(self.name.as_deref(), self.real.as_deref(), self.proof)
     }
 
-    /// What names one of its calls in the retry cache. The real user is no part of it, so that a retry is
-    /// known through any gateway.
-    pub fn cache_key(&self, client: ClientId, call: u64) -> CacheKey {
-        CacheKey { user: self.name.clone(), client, call }
+    /// The user's name, without a copy of it.
+    pub fn shared_name(&self) -> Option<Arc<str>> {
+        self.name.clone()
     }
 }
 

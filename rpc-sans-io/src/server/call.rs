@@ -81,6 +81,12 @@ impl<W: Wire> Replier<W> {
         self.framer.limit
     }
 
+    /// Whether the caller wants no answer.
+    #[inline]
+    pub fn is_one_way(&self) -> bool {
+        self.one_way
+    }
+
     /// The call's ids.
     #[inline]
     pub fn to(&self) -> &ReplyTo {

@@ -14,8 +14,8 @@ pub use route::{Route, route};
 use rpc_proto::ErrorKind;
 use rpc_proto::wire::hadoop::{self, Opening};
 use rpc_proto::wire::{
-    Buffer, CallHeader, ClientId, Dialect, Failure, Framer, Hello, Inbox, Input, MAX_FRAME, PREAMBLE_LEN,
-    ReplyTo, Request, Response, Target, Welcome, Wire,
+    Buffer, CallHeader, ClientId, Dialect, Extensions, Failure, Framer, Hello, Inbox, Input, MAX_FRAME,
+    PREAMBLE_LEN, ReplyTo, Request, Response, Target, Welcome, Window, Wire,
 };
 pub use stream::Producer;
 
@@ -31,6 +31,10 @@ pub struct Server<W> {
     framer: Framer<W>,
     welcome: Welcome,
     phase: Phase,
+    /// Those that it offers, and after the hello those that the client has too.
+    extensions: Extensions,
+    /// What the client's last heartbeat has promised, in milliseconds.
+    heartbeat: u32,
     client: Option<ClientId>,
     repeats: line::Repeats,
 }
@@ -83,6 +87,8 @@ impl<W: Wire> Server<W> {
             framer: Framer { wire, limit: MAX_FRAME, tag: 0 },
             welcome: Welcome { incarnation, retention_ms: 0, max_frame: MAX_FRAME },
             phase: if wire.dialect() == Dialect::Line { Phase::Hello } else { Phase::Preamble },
+            extensions: Extensions(0),
+            heartbeat: 0,
             client: None,
             repeats: line::Repeats::default(),
         }
@@ -99,6 +105,11 @@ impl<W: Wire> Server<W> {
     pub fn with_retention(mut self, retention: core::time::Duration) -> Self {
         self.welcome.retention_ms = retention.as_millis().try_into().unwrap_or(u32::MAX);
         self
+    }
+
+    /// Offers these extensions to native clients. It offers none by default.
+    pub fn with_extensions(self, extensions: Extensions) -> Self {
+        Self { extensions, ..self }
     }
 
     /// Consumes frames up to the next event. After an error, send what `out` holds and close the
@@ -133,7 +144,12 @@ impl<W: Wire> Server<W> {
     /// Writes why the connection ends. The failure's outcome is that of the calls that have no answer yet.
     pub fn close(&mut self, failure: Failure<'_>, out: &mut impl Buffer) {
         if !matches!(self.phase, Phase::Preamble | Phase::Closed(_)) {
-            self.signal(&Response::Fatal { to: None, failure }, out);
+            // Java's refusal of a connection context names that frame.
+            let refuses_context = self.phase == Phase::Greeted && self.wire().dialect() == Dialect::Hadoop;
+            self.signal(
+                &Response::Fatal { to: refuses_context.then_some(hadoop::CONTEXT_FRAME), failure },
+                out,
+            );
         }
         self.phase = Phase::Closed(failure.kind);
     }
@@ -150,6 +166,24 @@ impl<W: Wire> Server<W> {
         if self.is_open() {
             self.signal(&Response::Pong, out);
         }
+    }
+
+    /// Tells a client with that extension its window.
+    pub fn window(&self, window: Window, out: &mut impl Buffer) {
+        if self.is_open() {
+            self.signal(&Response::Window(window), out);
+        }
+    }
+
+    /// The time within which the client has promised to be heard again, if it has.
+    pub fn heartbeat(&self) -> Option<core::time::Duration> {
+        (self.heartbeat > 0).then(|| core::time::Duration::from_millis(self.heartbeat.into()))
+    }
+
+    /// Whether the `unread` bytes of a connection start with what may be a call.
+    #[inline]
+    pub fn is_call_next(&self, unread: &[u8]) -> bool {
+        self.is_open() && self.framer.is_call_next(unread)
     }
 
     /// Whether a hello has been accepted, and the connection has not ended since.
@@ -176,7 +210,11 @@ impl<W: Wire> Server<W> {
     fn open(&mut self, input: &mut Input<'_>, out: &mut impl Buffer) -> Result<bool, Failure<'static>> {
         match self.phase {
             Phase::Greeted => {
-                self.signal(&Response::Welcome(self.welcome), out);
+                let framer = Framer { limit: MAX_FRAME, ..self.framer };
+                let _ = framer.write_response(&Response::Welcome(self.welcome), &mut out.writer(), |out| {
+                    self.extensions.write(out);
+                    Ok(())
+                });
                 self.phase = Phase::Open;
             }
             _ if self.on_line() => {}
@@ -240,7 +278,9 @@ impl<W: Wire> Server<W> {
                 }
             }
             (Request::Hello(hello), Phase::Hello) => {
-                (self.client, self.phase) = (Some(hello.client), Phase::Greeted)
+                self.client = Some(hello.client);
+                self.extensions.0 &= hello.extensions.0;
+                self.phase = Phase::Greeted;
             }
             (Request::Cancel(id), Phase::Open) => return Ok(Some(Event::Cancel(id))),
             (Request::Credit { id, total }, Phase::Open) => return Ok(Some(Event::Credit { id, total })),
@@ -248,7 +288,11 @@ impl<W: Wire> Server<W> {
                 self.pong(out);
                 return Ok(None);
             }
-            (Request::Heartbeat(_) | Request::Unknown, _) => return Ok(None),
+            (Request::Heartbeat(millis), _) => {
+                self.heartbeat = millis;
+                return Ok(None);
+            }
+            (Request::Unknown, _) => return Ok(None),
             (Request::Sasl, Phase::Sasl) if self.framer.wire.dialect() == Dialect::Hadoop => {
                 let _ = hadoop::write_sasl_response(Ok(()), &mut out.writer(), |out| {
                     out.put(&hadoop::SASL_SUCCESS)

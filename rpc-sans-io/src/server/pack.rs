@@ -5,7 +5,7 @@ use core::task::{Context, Poll};
 
 use rpc_proto::body::CodecError;
 use rpc_proto::serve::{Responder, Source};
-use rpc_proto::wire::{Buffer, Dialect, Failure, PACK_CREDIT, Response, Wire, Writer, item_cost};
+use rpc_proto::wire::{Buffer, Dialect, Failure, PACK_CREDIT, Response, Wire, Writer};
 
 use super::Producer;
 use super::stream::Sink;
@@ -24,7 +24,7 @@ pub struct Packer {
 impl Packer {
     /// For a producer that is new.
     pub fn new(producer: &Producer<impl Wire>) -> Self {
-        let is_on = producer.credit >= PACK_CREDIT.into()
+        let is_on = producer.half.may_pack()
             && producer.replier.wire().dialect() == Dialect::Native
             && producer.replier.max_frame() >= PACK_CREDIT / 4;
         Self { is_on, open: None }
@@ -70,7 +70,7 @@ impl<'a, W: Wire> Responder for Packing<'a, W> {
         let open = self.packer.open.take().filter(|_| before > 0);
         if open.is_none() {
             producer.replier.write(
-                &Response::Pack { id: producer.id(), index: producer.count },
+                &Response::Pack { id: producer.id(), index: producer.count() },
                 *out,
                 |_| Ok(()),
             )?;
@@ -92,8 +92,7 @@ impl<'a, W: Wire> Responder for Packing<'a, W> {
         out[item - 4..item].copy_from_slice(&(len as u32).to_le_bytes());
         out[frame..frame + 4].copy_from_slice(&(frame_len as u32).to_be_bytes());
         self.packer.open = (frame_len < FULL).then_some(frame);
-        producer.count += 1;
-        producer.used += item_cost(len);
+        producer.half.note_item(len);
         Ok(())
     }
 }

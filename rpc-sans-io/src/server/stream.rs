@@ -4,24 +4,23 @@ use core::task::{Context, Poll};
 
 use rpc_proto::body::CodecError;
 use rpc_proto::serve::{Responder, Source};
-use rpc_proto::wire::{Buffer, Failure, Response, Wire, Writer, item_cost};
+use rpc_proto::wire::{Buffer, Failure, Response, Wire, Writer};
 
 use super::Replier;
+use crate::stream::SendHalf;
 
 /// Turns what a [`Source`] yields into a stream's frames, within the client's credit.
 #[derive(Debug)]
 pub struct Producer<W> {
     pub(super) replier: Replier<W>,
-    pub(super) count: u64,
-    pub(super) used: u64,
-    pub(super) credit: u64,
+    pub(super) half: SendHalf,
     ended: bool,
 }
 
 impl<W: Wire> Producer<W> {
     /// A stream with the first `credit` of its call's header. Call [`open`](Self::open) next.
     pub fn new(replier: Replier<W>, credit: u32) -> Self {
-        Self { replier, count: 0, used: 0, credit: credit.into(), ended: false }
+        Self { replier, half: SendHalf::new(credit), ended: false }
     }
 
     /// The id of the stream's call.
@@ -31,18 +30,18 @@ impl<W: Wire> Producer<W> {
 
     /// Tells the client that the stream is open. On a line it also answers each credit.
     pub fn open(&self, out: &mut impl Buffer) -> Result<(), CodecError> {
-        self.replier.open(self.count, out)
+        self.replier.open(self.count(), out)
     }
 
     /// Takes the `total` of a credit frame.
     pub fn grant(&mut self, total: u64) {
-        self.credit = self.credit.max(total);
+        self.half.grant(total);
     }
 
     /// Whether an item may be sent. The last one may overdraw the credit, so no item is too long for it.
     #[inline]
     pub fn has_credit(&self) -> bool {
-        self.used < self.credit
+        self.half.has_credit()
     }
 
     /// Writes the source's next item, its error or its end. Gives whether the stream goes on. Call it only
@@ -64,8 +63,11 @@ impl<W: Wire> Producer<W> {
         polled.map(|yielded| {
             if !yielded {
                 // If this does not fit, a client on a line learns of the end from its next credit.
-                let _ =
-                    self.replier.write(&Response::End { id: self.id(), count: self.count }, out, |_| Ok(()));
+                let _ = self.replier.write(
+                    &Response::End { id: self.id(), count: self.count() },
+                    out,
+                    |_| Ok(()),
+                );
             }
             yielded && !self.ended
         })
@@ -74,7 +76,7 @@ impl<W: Wire> Producer<W> {
     /// How many items it has written.
     #[inline]
     pub fn count(&self) -> u64 {
-        self.count
+        self.half.count()
     }
 
     /// Whether the stream ended with an error.
@@ -104,22 +106,21 @@ impl<'a, W: Wire, B: Buffer> Responder for Sink<'a, W, B> {
         if let Err(mut failure) = ended {
             producer.ended = true;
             // After an item, a standby or retriable error must not invite the client to start again.
-            if producer.count > 0 {
+            if producer.count() > 0 {
                 failure.outcome = rpc_proto::Outcome::Failed;
             }
             return producer.replier.reply(Err(failure), None, self.out, body);
         }
         let mut len = 0;
         producer.replier.write(
-            &Response::Item { id: producer.id(), index: producer.count },
+            &Response::Item { id: producer.id(), index: producer.count() },
             self.out,
             |out| {
                 let start = out.position();
                 body(out).map(|()| len = out.position() - start)
             },
         )?;
-        producer.count += 1;
-        producer.used += item_cost(len);
+        producer.half.note_item(len);
         Ok(())
     }
 }

@@ -95,6 +95,26 @@ impl<T, S: Storage> Table<T, S> {
         Some(taken)
     }
 
+    /// Gives most slots back if few of very many are in use.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) fn shrink_if_sparse(&mut self) {
+        if self.slots.len() > KEPT_SLOTS.max(self.len * 16) {
+            self.rebuild();
+        }
+    }
+
+    #[cfg(feature = "alloc")]
+    #[cold]
+    fn rebuild(&mut self) {
+        for slot in core::mem::replace(self, Self::new()).slots.iter_mut() {
+            if let Some(value) = slot.value.take() {
+                self.reserve();
+                self.insert(slot.id, slot.due, value);
+            }
+        }
+    }
+
     #[inline]
     pub(crate) fn set_timer(&mut self, id: u64, due: Instant) {
         if let Some((_, at)) = self.find(id)
@@ -107,6 +127,11 @@ impl<T, S: Storage> Table<T, S> {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
         self.slots.iter().filter_map(|slot| Some((slot.id, slot.value.as_ref()?)))
+    }
+
+    #[cfg(all(feature = "alloc", target_has_atomic = "64"))]
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().filter_map(|slot| slot.value.as_mut())
     }
 
     /// The id of an entry at or after the slot `cursor`, which it moves there.

@@ -89,6 +89,12 @@ impl Pipe {
         self.outgoing().advance(count);
     }
 
+    /// Drops what waits to be sent, for a peer that can no longer be written to.
+    pub fn discard_unsent(&mut self) {
+        self.plain = Queue::default();
+        self.secured.iter_mut().for_each(|secured| secured.sealed = Queue::default());
+    }
+
     /// Whether received bytes must go through [`unseal`](Self::unseal).
     #[inline]
     pub fn is_sealed(&self) -> bool {

@@ -6,44 +6,35 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use rpc_sans_io::admission::{Budget, Limits, RetryCache};
-use rpc_sans_io::security::{Acceptor, Gate};
+use rpc_sans_io::endpoint::{Config, ConnectionInfo, Endpoint, Limits, RawCall};
+use rpc_sans_io::security::Acceptor;
 use rpc_sans_io::serve::{AsyncService, Service};
-use rpc_sans_io::wire::MetadataBuf;
-use rpc_sans_io::{CallInfo, ErrorKind, Escaped, Interceptor, Outcome, RpcError};
+use rpc_sans_io::{CallInfo, Interceptor, RpcError};
 
-use super::io::{Bound, Mailbox, Reader};
-use super::log::Log;
-use super::run::{Handlers, RawCall, Services};
-use super::stats::Counters;
-use super::threads::Threads;
-use super::{App, ConnectionInfo, Hooks, Server, Shared};
+use super::listener::Bound;
+use super::reader::Reader;
+use super::{HandlerPool, Mailbox, Server, Shared, Stop, Threads};
 
 /// The settings of a new [`Server`].
 #[must_use]
 pub struct ServerBuilder {
-    services: Services,
-    gate: Gate,
-    hooks: Hooks,
-    limits: Limits,
+    config: Config,
     readers: usize,
     handlers: usize,
     queue_size: usize,
     backlog: u32,
     grace: Duration,
-    slow_call: Duration,
     busy_poll: Duration,
     refuse_when_busy: bool,
-    reflection: bool,
     is_open_to_all: bool,
 }
 
 macro_rules! settings {
-    ($($(#[$doc:meta])* $name:ident: $ty:ty,)*) => {$(
+    ($($(#[$doc:meta])* $name:ident: $ty:ty $(, in $part:ident)?;)*) => {$(
         $(#[$doc])*
-        pub fn $name(self, $name: $ty) -> Self {
-            Self { $name, ..self }
+        pub fn $name(mut self, $name: $ty) -> Self {
+            self$(.$part)?.$name = $name;
+            self
         }
     )*};
 }
@@ -52,34 +43,29 @@ impl ServerBuilder {
     pub(super) fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
-            services: Services::default(),
-            gate: Gate::default(),
-            hooks: Hooks::default(),
-            limits: Limits::default(),
+            config: Config::default(),
             readers: (cores / 2).clamp(1, 8),
             handlers: 10,
             queue_size: 100,
             backlog: 4096,
             grace: Duration::from_secs(10),
-            slow_call: Duration::from_secs(1),
             busy_poll: Duration::ZERO,
             refuse_when_busy: false,
-            reflection: true,
             is_open_to_all: false,
         }
     }
 
     /// Adds a service whose handlers run on the handler pool, and may block. Each of its open streams has
-    /// a thread of its own.
+    /// a thread of its own, unless its method is `#[deferred]`.
     pub fn service(mut self, service: impl Service + Send + Sync + 'static) -> Self {
-        self.services.add_blocking(service);
+        self.config.service(service);
         self
     }
 
     /// Adds a service whose handlers run on the readers, and must not block. The readers are outside any
     /// tokio runtime: spawn work that needs one through its `Handle`.
     pub fn async_service(mut self, service: impl AsyncService + Send + Sync + 'static) -> Self {
-        self.services.add_async(service);
+        self.config.async_service(service);
         self
     }
 
@@ -89,44 +75,44 @@ impl ServerBuilder {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.services.set_fallback(handler);
+        self.config.fallback(handler);
         self
     }
 
     settings! {
         /// Sets how many threads read connections and run async handlers: by default half of the cores,
         /// from 1 to 8.
-        readers: usize,
+        readers: usize;
         /// Sets how many threads run blocking handlers: 10 by default.
-        handlers: usize,
-        /// Sets how many calls may wait for each handler: 100 by default.
-        queue_size: usize,
-        /// Sets whether a full queue refuses calls as too busy. By default it pauses their connections.
-        refuse_when_busy: bool,
+        handlers: usize;
+        /// Sets at how many waiting calls for each handler the queue is full: 100 by default.
+        queue_size: usize;
+        /// Sets whether a full queue refuses calls as too busy. By default they wait.
+        refuse_when_busy: bool;
         /// Sets the limits of size, count and time.
-        limits: Limits,
+        limits: Limits, in config;
         /// Sets how many connections may wait to be accepted: 4,096 by default, if the system allows.
-        backlog: u32,
+        backlog: u32;
         /// Sets how long a shutdown waits for the calls that were accepted: 10 s by default.
-        grace: Duration,
+        grace: Duration;
         /// Sets from when a call is logged as slow: 1 s by default.
-        slow_call: Duration,
+        slow_call: Duration, in config;
         /// Makes a reader poll for this long before it sleeps, trading CPU for latency. 50 µs is enough
         /// for nearby clients. It is off by default.
-        busy_poll: Duration,
+        busy_poll: Duration;
         /// Sets whether native clients may ask which methods it serves. They may by default.
-        reflection: bool,
+        reflection: bool, in config;
     }
 
     /// Adds code that runs around every call.
     pub fn intercept(mut self, interceptor: impl Interceptor) -> Self {
-        self.hooks.interceptors.push(Box::new(interceptor));
+        self.config.intercept(interceptor);
         self
     }
 
     /// Adds code that a reader runs when it has accepted a client's hello. It must not block.
     pub fn on_connect(mut self, hook: impl Fn(&ConnectionInfo<'_>) + Send + Sync + 'static) -> Self {
-        self.hooks.on_connect.push(Box::new(hook));
+        self.config.on_connect(hook);
         self
     }
 
@@ -135,13 +121,13 @@ impl ServerBuilder {
         mut self,
         hook: impl Fn(&ConnectionInfo<'_>, &RpcError) + Send + Sync + 'static,
     ) -> Self {
-        self.hooks.on_disconnect.push(Box::new(hook));
+        self.config.on_disconnect(hook);
         self
     }
 
     /// Adds a security layer, such as TLS or SASL, to every connection.
     pub fn secure(mut self, acceptor: impl Acceptor) -> Self {
-        self.gate.add(acceptor);
+        self.config.gate.add(acceptor);
         self
     }
 
@@ -152,14 +138,15 @@ impl ServerBuilder {
         mut self,
         check: impl Fn(&[u8]) -> Result<String, String> + Send + Sync + 'static,
     ) -> Self {
-        self.gate.set_authenticator(check);
+        self.config.gate.set_authenticator(check);
         self
     }
 
     /// Refuses each call, built-in ones too, for which `allows` gives `false`. Judge by the user's
     /// `proven_name`.
-    pub fn authorize(self, allows: impl Fn(&CallInfo<'_>) -> bool + Send + Sync + 'static) -> Self {
-        self.intercept(Authorizer(allows))
+    pub fn authorize(mut self, allows: impl Fn(&CallInfo<'_>) -> bool + Send + Sync + 'static) -> Self {
+        self.config.authorize(allows);
+        self
     }
 
     /// Lets a user (first) act for another (second) from an address, only where `allows` says so. Without
@@ -168,7 +155,7 @@ impl ServerBuilder {
         mut self,
         allows: impl Fn(&str, &str, Option<SocketAddr>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.gate.set_proxy_rule(allows);
+        self.config.gate.set_proxy_rule(allows);
         self
     }
 
@@ -179,79 +166,85 @@ impl ServerBuilder {
 
     /// Starts the server on an [`Address`](crate::Address): TCP, with port 0 for any, or a Unix socket.
     pub fn bind(self, address: impl Display) -> io::Result<Server> {
+        let backlog = self.backlog;
+        self.start_with(|may_be_remote| Bound::bind(&address.to_string(), backlog, may_be_remote))
+    }
+
+    /// Starts the server on a socket that listens already: a `TcpListener`, a `UnixListener`, or on Unix an
+    /// inherited `OwnedFd`. A Unix socket's file is left in place.
+    pub fn listen(self, listener: impl Into<socket2::Socket>) -> io::Result<Server> {
+        self.start_with(|may_be_remote| Bound::adopt(listener.into(), may_be_remote))
+    }
+
+    /// Starts a server with no listener, for connections that it [adopts](Server::adopt).
+    pub fn start(self) -> io::Result<Server> {
+        self.start_with(|_| Ok(Bound::None))
+    }
+
+    /// `bind` is told whether other machines may call the server.
+    fn start_with(self, bind: impl FnOnce(bool) -> io::Result<Bound>) -> io::Result<Server> {
+        let invalid = |cause: String| io::Error::new(io::ErrorKind::InvalidInput, cause);
         let counts =
             [("readers", self.readers), ("handlers", self.handlers), ("queue_size", self.queue_size)];
         if let Some((name, _)) = counts.into_iter().find(|&(_, count)| count == 0) {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("`{name}` must be at least 1")));
+            return Err(invalid(format!("`{name}` must be at least 1")));
         }
-        let (services, runners) = self
-            .services
-            .finish(self.reflection)
-            .map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
-        self.gate.check().map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
-        let may_be_remote = self.is_open_to_all || self.gate.authenticates();
-        let bound = Bound::bind(&address.to_string(), self.backlog, may_be_remote)?;
-        let handlers = if services.has_blocking() { self.handlers } else { 0 };
-        let app = Arc::new(App { runners, gate: self.gate, hooks: self.hooks });
+        // Handlers may start async-io's reactor, which a child that is forked later must know not to use.
+        rpc_std::adapter::is_forked_child();
+        let incarnation = getrandom::u64().map_err(io::Error::other)?;
+        let endpoint = Endpoint::new(self.config, incarnation, rpc_std::clock::now)
+            .map_err(|error| invalid(error.detail().to_string()))?;
+        let may_be_remote = self.is_open_to_all || endpoint.authenticates();
+        let bound = bind(may_be_remote)?;
+        let address = bound.address()?;
+        let pollers = (0..self.readers).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
+        let mailboxes = pollers.iter().map(|poll| Mailbox::new(poll.registry()).map(Arc::new));
         let shared = Arc::new(Shared {
-            services,
-            handlers: Handlers::new(self.handlers.saturating_mul(self.queue_size), self.refuse_when_busy),
-            cache: Mutex::new(RetryCache::new(self.limits.retry_cache_bytes, self.limits.retry_cache_time)),
-            budget: Budget::new(self.limits),
-            app: Arc::downgrade(&app),
-            has_interceptors: !app.hooks.interceptors.is_empty(),
-            counters: Counters::new(),
-            log: Log::new(self.slow_call),
-            producers: Threads::default(),
-            incarnation: getrandom::u64().map_err(io::Error::other)?,
+            monitor: endpoint.monitor(),
+            mailboxes: mailboxes.collect::<io::Result<_>>()?,
+            next_reader: 0.into(),
+            pool: HandlerPool::new(
+                &endpoint,
+                self.handlers.saturating_mul(self.queue_size),
+                self.refuse_when_busy,
+            ),
+            reader_threads: Threads::default(),
+            pool_threads: Threads::default(),
+            stream_threads: Threads::default(),
+            may_be_remote,
+            grace: self.grace,
             busy_poll: self.busy_poll,
         });
-        let mut server = Server {
-            shared,
-            address: bound.address().clone(),
-            listener: None,
-            mailboxes: Vec::new(),
-            readers: Threads::default(),
-            handlers: Threads::default(),
-            grace: self.grace,
-        };
-        server.start(bound, &app, self.readers, handlers).map(|()| server)
+        let handlers = if endpoint.needs_pool() { self.handlers } else { 0 };
+        let listener = spawn_threads(&shared, &endpoint, pollers, handlers)
+            .and_then(|()| bound.listen(shared.clone(), endpoint))
+            .inspect_err(|_| {
+                _ = shared.stop(Stop { started: rpc_std::clock::now(), grace: Duration::ZERO })
+            })?;
+        tracing::info!(%address, "listening");
+        Ok(Server { shared, address, listener: Some(listener) })
     }
 }
 
-impl Server {
-    fn start(&mut self, bound: Bound, app: &Arc<App>, readers: usize, handlers: usize) -> io::Result<()> {
-        for _ in 0..readers {
-            let (poll, shared, app) = (mio::Poll::new()?, self.shared.clone(), app.clone());
-            let mailbox = Arc::new(Mailbox::new(poll.registry())?);
-            self.mailboxes.push(mailbox.clone());
-            self.readers.spawn("rpc-reader", move || Reader::run(&shared, &app, poll, &mailbox))?;
-        }
-        for _ in 0..handlers {
-            let (shared, app) = (self.shared.clone(), app.clone());
-            self.handlers.spawn("rpc-handler", move || shared.handlers.work(&shared, &app.runners))?;
-        }
-        if handlers > 0 {
-            let shared = self.shared.clone();
-            self.handlers.spawn("rpc-responder", move || shared.handlers.respond())?;
-        }
-        self.listener = Some(bound.listen(self.shared.clone(), self.mailboxes.clone())?);
-        tracing::info!(address = %self.address, "listening");
-        Ok(())
+fn spawn_threads(
+    shared: &Arc<Shared>,
+    endpoint: &Endpoint,
+    pollers: Vec<mio::Poll>,
+    handlers: usize,
+) -> io::Result<()> {
+    for (index, poll) in pollers.into_iter().enumerate() {
+        let (own, endpoint) = (shared.clone(), endpoint.clone());
+        shared
+            .reader_threads
+            .spawn("rpc-reader", move || Reader::run(&own, &endpoint, poll, &own.mailboxes[index]))?;
     }
-}
-
-struct Authorizer<F>(F);
-
-impl<F: Fn(&CallInfo<'_>) -> bool + Send + Sync + 'static> Interceptor for Authorizer<F> {
-    fn before(&self, call: &CallInfo<'_>, _: &mut MetadataBuf) -> Result<(), RpcError> {
-        if (self.0)(call) {
-            return Ok(());
-        }
-        let [user, protocol, method] =
-            [call.user.claimed_name().unwrap_or("an anonymous user"), call.protocol, call.method]
-                .map(Escaped);
-        Err(RpcError::new(ErrorKind::Denied, Outcome::NotRun)
-            .because(format_args!("{user} may not call {protocol}.{method}")))
+    for _ in 0..handlers {
+        let (own, endpoint) = (shared.clone(), endpoint.clone());
+        shared.pool_threads.spawn("rpc-handler", move || own.pool.work(&endpoint))?;
     }
+    if handlers > 0 {
+        let own = shared.clone();
+        shared.pool_threads.spawn("rpc-responder", move || own.pool.respond())?;
+    }
+    Ok(())
 }

@@ -1,33 +1,33 @@
-//! The server: a listener, readers, a fair queue, handlers and a responder.
-
-#![allow(clippy::boxed_local, clippy::vec_box, reason = "a job stays in one box for its whole life")]
+//! The server: threads around the core's `Endpoint`, which makes every decision.
+//!
+//! A listener deals sockets to readers. A reader moves its connections' bytes and polls their async handlers.
+//! Blocking handlers run on a pool, and each blocking stream on a thread of its own.
 
 mod builder;
-mod io;
-mod log;
-mod run;
-mod stats;
+mod listener;
+mod mailbox;
+mod peer;
+mod pool;
+mod reader;
 mod threads;
 
-use std::net::SocketAddr;
-use std::sync::{Arc, Weak};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use builder::ServerBuilder;
-use io::{Listener, Mailbox};
-use parking_lot::Mutex;
-use rpc_sans_io::admission::{Budget, RetryCache};
-use rpc_sans_io::security::Gate;
+use listener::Listener;
+use mailbox::{Mailbox, Stop};
+use pool::HandlerPool;
+use rpc_sans_io::endpoint::{Monitor, ServerStats};
 use rpc_sans_io::transport::Address;
-use rpc_sans_io::wire::ClientId;
-use rpc_sans_io::{Interceptor, RpcError, User};
-use rpc_std::__adapter::now;
-pub use run::RawCall;
-use run::{Handlers, Job, Runners, Services};
-pub use stats::{MethodStats, Percentiles, ServerStats};
+use rpc_std::clock::now;
+use rpc_std::transport::{IntoSocket, Socket};
 use threads::Threads;
 
-/// How long threads get to return once the grace period is over.
+/// How long threads get to return once they have nothing left to wait for.
 const LAST_CHANCE: Duration = Duration::from_millis(250);
 
 /// A running server. Dropping it shuts it down.
@@ -35,58 +35,24 @@ const LAST_CHANCE: Duration = Duration::from_millis(250);
 pub struct Server {
     shared: Arc<Shared>,
     address: Address,
+    /// Taken by the shutdown.
     listener: Option<Listener>,
-    mailboxes: Vec<Arc<Mailbox>>,
-    readers: Threads,
-    handlers: Threads,
-    grace: Duration,
 }
 
-/// What all of a server's threads and calls use.
+/// What a server's threads share. It does not own the endpoint: the threads do, so the services are dropped
+/// when the last of them ends.
 struct Shared {
-    services: Services,
-    handlers: Handlers,
-    budget: Budget,
-    cache: Mutex<RetryCache<Box<Job>>>,
-    app: Weak<App>,
-    has_interceptors: bool,
-    counters: stats::Counters,
-    log: log::Log,
-    /// The threads of blocking streams.
-    producers: Threads,
-    incarnation: u64,
+    monitor: Monitor,
+    mailboxes: Vec<Arc<Mailbox>>,
+    next_reader: AtomicUsize,
+    pool: HandlerPool,
+    reader_threads: Threads,
+    pool_threads: Threads,
+    stream_threads: Threads,
+    /// Whether other machines may call it.
+    may_be_remote: bool,
+    grace: Duration,
     busy_poll: Duration,
-}
-
-/// The user's code. Only the server's threads own it: it may keep deferred calls, which would keep it in turn.
-struct App {
-    runners: Runners,
-    gate: Gate,
-    hooks: Hooks,
-}
-
-type OnConnect = dyn Fn(&ConnectionInfo<'_>) + Send + Sync;
-type OnDisconnect = dyn Fn(&ConnectionInfo<'_>, &RpcError) + Send + Sync;
-
-#[derive(Default)]
-struct Hooks {
-    interceptors: Vec<Box<dyn Interceptor>>,
-    on_connect: Vec<Box<OnConnect>>,
-    on_disconnect: Vec<Box<OnDisconnect>>,
-}
-
-/// A connection whose hello was accepted.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct ConnectionInfo<'a> {
-    /// The number that its calls' contexts give as `connection_id`.
-    pub id: u64,
-    /// The client's id, which its other connections share.
-    pub client_id: ClientId,
-    /// Who it is.
-    pub user: User<'a>,
-    /// Its TCP address.
-    pub peer: Option<SocketAddr>,
 }
 
 impl Server {
@@ -95,47 +61,81 @@ impl Server {
         ServerBuilder::new()
     }
 
-    /// Where it listens, with the real port.
+    /// Where it listens, with the real port. A server with no listener gives `0.0.0.0:0`.
     pub fn local_addr(&self) -> &Address {
         &self.address
     }
 
+    /// Serves one connection that was made elsewhere: a `TcpStream`, a `UnixStream` or any
+    /// [`Transport`](crate::transport::Transport).
+    pub fn adopt(&self, stream: impl IntoSocket) -> io::Result<()> {
+        let socket = stream.into_socket()?;
+        listener::check_reach(socket.peer(), self.shared.may_be_remote)?;
+        self.shared.deal(socket);
+        Ok(())
+    }
+
     /// Its counts and times so far.
     pub fn stats(&self) -> ServerStats {
-        stats::snapshot(&self.shared)
+        self.shared.monitor.stats()
     }
 
     /// Stops accepting, tells native clients to go elsewhere, finishes the calls that it has within the
-    /// grace period, and joins its threads. Gives `false` if a handler is still running after that; its
-    /// thread is then left to end by itself.
+    /// grace period, and joins its threads. Gives `false` if a one-way call was left unfinished, or if a
+    /// handler is still running; its thread is then left to end by itself.
+    ///
+    /// One of the server's own handlers cannot wait for that. There it starts the shutdown and gives `true`.
     pub fn shutdown(mut self) -> bool {
         self.stop()
     }
 
     fn stop(&mut self) -> bool {
-        let deadline = now() + self.grace;
-        drop(self.listener.take());
-        self.mailboxes.drain(..).for_each(|mailbox| mailbox.stop(deadline));
-        let readers_ended = self.readers.join(deadline + LAST_CHANCE);
-        self.shared.handlers.close(deadline);
-        let last = deadline.max(now()) + LAST_CHANCE;
-        let ended = readers_ended & self.handlers.join(last) & self.shared.producers.join(last);
-        self.shared.handlers.clear();
-        if !ended {
-            tracing::warn!(
-                connections = self.shared.counters.connections.get(),
-                "a handler outlasted the grace period"
-            );
+        let Some(listener) = self.listener.take() else { return true };
+        drop(listener);
+        self.shared.stop(Stop { started: now(), grace: self.shared.grace })
+    }
+}
+
+impl Shared {
+    /// Gives a socket to the readers in turn.
+    fn deal(&self, socket: Socket) {
+        self.mailboxes[self.next_reader.fetch_add(1, Relaxed) % self.mailboxes.len()].deliver(socket);
+    }
+
+    fn stop(self: &Arc<Self>, stop: Stop) -> bool {
+        self.mailboxes.iter().for_each(|mailbox| mailbox.stop(stop));
+        if ![&self.reader_threads, &self.pool_threads, &self.stream_threads]
+            .into_iter()
+            .any(Threads::has_current)
+        {
+            return self.join(stop);
         }
-        ended
+        let shared = self.clone();
+        std::thread::Builder::new().name("rpc-shutdown".into()).spawn(move || shared.join(stop)).is_ok()
+    }
+
+    /// Waits for the threads of a server that has been told to stop. Gives whether all went well.
+    fn join(&self, stop: Stop) -> bool {
+        let mut have_ended = self.reader_threads.join(stop.deadline() + LAST_CHANCE);
+        self.pool.close(stop.deadline());
+        have_ended &= self.pool_threads.join(stop.deadline().max(now()) + LAST_CHANCE);
+        // Every stream is over by now. One whose iterator waits for good must not hold the shutdown up.
+        have_ended &= self.stream_threads.join(now() + LAST_CHANCE);
+        self.pool.clear();
+        if !have_ended {
+            tracing::warn!("a handler is still running after the shutdown");
+        }
+        let lost = self.monitor.stats().lost_calls;
+        if lost > 0 {
+            tracing::warn!(lost, "the grace period was too short for the one-way calls that were accepted");
+        }
+        have_ended && lost == 0
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if !self.mailboxes.is_empty() {
-            self.stop();
-        }
+        self.stop();
     }
 }
 

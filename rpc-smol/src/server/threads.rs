@@ -6,7 +6,7 @@ use std::thread::{Builder, JoinHandle};
 
 use parking_lot::{Condvar, Mutex};
 use rpc_sans_io::Instant;
-use rpc_std::__adapter::to_std;
+use rpc_std::clock::to_std;
 
 #[derive(Default)]
 pub(super) struct Threads {
@@ -26,20 +26,22 @@ impl Drop for Running {
 
 impl Threads {
     pub(super) fn spawn(&self, name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        // Held until the handle is stored, so that the new thread finds itself there.
+        let mut handles = self.handles.lock();
         *self.running.0.lock() += 1;
         let running = Running(self.running.clone());
         let handle = Builder::new().name(name.into()).spawn(move || {
             let _running = running;
             body();
         })?;
-        let mut handles = self.handles.lock();
         handles.retain(|handle| !handle.is_finished());
         handles.push(handle);
         Ok(())
     }
 
-    pub(super) fn running(&self) -> usize {
-        *self.running.0.lock()
+    /// Whether this code runs on one of them.
+    pub(super) fn has_current(&self) -> bool {
+        self.handles.lock().iter().any(|handle| handle.thread().id() == std::thread::current().id())
     }
 
     /// Gives whether all have ended by `deadline`.

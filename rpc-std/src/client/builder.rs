@@ -13,8 +13,9 @@ use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{ErrorKind, Interceptor, Outcome, RpcError};
 
 use super::{ClientOf, Mode};
-use crate::engine::Engine;
+use crate::engine::{Dialer, Engine};
 use crate::line::bridge::bridge;
+use crate::transport::{IntoSocket, Socket};
 
 /// The settings of a new client.
 #[must_use]
@@ -22,6 +23,7 @@ pub struct Builder<M> {
     settings: Settings,
     user: Option<String>,
     interceptors: Vec<Box<dyn Interceptor>>,
+    dialer: Option<Arc<Dialer>>,
     busy_poll: Duration,
     #[cfg(feature = "hadoop-conf")]
     configuration: crate::hadoop::Source,
@@ -46,6 +48,7 @@ impl<M: Mode> Builder<M> {
             settings: Settings::default(),
             user: None,
             interceptors: Vec::new(),
+            dialer: None,
             busy_poll: Duration::ZERO,
             #[cfg(feature = "hadoop-conf")]
             configuration: crate::hadoop::Source::default(),
@@ -127,6 +130,18 @@ impl<M: Mode> Builder<M> {
         self
     }
 
+    /// Opens each connection with `dial`, as through a tunnel or within the process. It gives a `TcpStream`,
+    /// a `UnixStream` or any [`Transport`](crate::transport::Transport). It gets the server's address as it
+    /// was written, with no name looked up, and runs on a thread of its own, so it may block.
+    pub fn dial<S: IntoSocket>(
+        mut self,
+        dial: impl Fn(&Address) -> std::io::Result<S> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.resolves_names = false;
+        self.dialer = Some(Arc::new(move |address| dial(address)?.into_socket()));
+        self
+    }
+
     /// Makes a blocked caller poll for this long before it sleeps, trading CPU for latency. 50 µs is enough
     /// for a nearby server. It is off by default, and an async client never polls.
     pub fn busy_poll(self, busy_poll: Duration) -> Self {
@@ -148,7 +163,7 @@ impl<M: Mode> Builder<M> {
         if self.settings.bearer_token.is_some() && self.settings.wire != Dialect::Native {
             return Err(unsupported("only the native wire, on a socket, carries a bearer token"));
         }
-        let engine = Engine::new(self.settings, self.interceptors, self.busy_poll)
+        let engine = Engine::new(self.settings, self.interceptors, self.dialer, self.busy_poll)
             .and_then(|engine| M::prepare(&engine).map(|()| engine))
             .map_err(|error| RpcError::new(ErrorKind::Unreachable, Outcome::NotRun).because(error))?;
         Ok(ClientOf { engine, options: Arc::new(options), mode: PhantomData })
@@ -180,11 +195,12 @@ impl<M: Mode> Builder<M> {
         writer: impl Write + Send + 'static,
     ) -> Result<ClientOf<M>, RpcError> {
         let address = Address::Serial { path: "(stream)".into(), baud: 115_200 };
-        let client = self.connect(&address)?;
         let port = bridge(reader, writer)
             .map_err(|error| RpcError::new(ErrorKind::Unreachable, Outcome::NotRun).because(error))?;
-        client.engine.supplied.get_or_init(|| (address, port));
-        Ok(client)
+        let own = address.clone();
+        let dial =
+            move |to: &Address| if *to == own { port.clone().into_socket() } else { Socket::connect(to) };
+        Self { dialer: Some(Arc::new(dial)), ..self }.connect(address)
     }
 }
 

@@ -11,7 +11,7 @@ use rpc_sans_io::{CallInfo, ErrorKind, Instant, Outcome, RpcError, User};
 
 use crate::clock;
 use crate::engine::Engine;
-use crate::socket::Socket;
+use crate::transport::Socket;
 
 /// Turns an answer into what the caller gets.
 pub trait Decode: 'static {
@@ -113,6 +113,7 @@ impl Call {
             return false;
         }
         if !self.engine.interceptors.is_empty()
+            && request.is_call()
             && let Err(error) = self.intercept(&mut request)
         {
             self.stage = Stage::Refused(Box::new(error));

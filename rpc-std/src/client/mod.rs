@@ -166,6 +166,13 @@ impl<M: Mode> ClientOf<M> {
         })
     }
 
+    /// Waits until servers have accepted every one-way call that this client has started so far. They then run
+    /// whatever becomes of the client. It fails if a call that had succeeded may not have arrived; each such
+    /// loss is reported once, to whichever handle asks first.
+    pub fn delivered(&self) -> M::Returns<OneWay> {
+        M::unary(self.call(Ok(Request::delivery(self.options.clone()))))
+    }
+
     /// Sends the calls that have gathered.
     pub fn flush(&self) {
         self.engine.flush();

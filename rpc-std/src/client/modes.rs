@@ -66,8 +66,8 @@ impl<const SENDS: bool> Mode for Later<SENDS> {
 
 /// A call that has started. Dropping it cancels it.
 ///
-/// The client has no thread of its own: connecting, retries and whatever did not fit the socket go on only
-/// while some thread starts, waits for or asks about a call.
+/// It is written whether or not anybody waits. Its reply is read, and it is tried again, only while some
+/// thread starts, waits for or asks about a call.
 #[must_use = "dropping a `Pending` cancels its call"]
 pub struct Pending<D> {
     call: Call,

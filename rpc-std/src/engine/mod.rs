@@ -3,10 +3,11 @@
 //! A forked child must neither lock nor drop an engine that it has inherited: see [`Engine::is_inherited`].
 
 mod io;
+mod unattended;
 mod waiting;
 
 use std::any::Any;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -20,8 +21,7 @@ use slab::Slab;
 
 use crate::clock;
 use crate::fork::Process;
-use crate::line::port::Port;
-use crate::socket::Socket;
+use crate::transport::{Socket, wait};
 
 /// No link has this number.
 const WAKE: Token = Token(0);
@@ -42,12 +42,26 @@ const YIELDS_BEFORE_SLEEP: usize = 8;
 /// How long calls wait for woken tasks that may never be polled.
 const TASK_PATIENCE: Duration = Duration::from_micros(500);
 
+/// How long a task that has yielded before its call was written has to come back, before the driver writes it.
+const YIELD_PATIENCE: Duration = Duration::from_millis(1);
+
+/// Opens a connection in the user's own way. It may block.
+pub(crate) type Dialer = dyn Fn(&Address) -> std::io::Result<Socket> + Send + Sync;
+
+/// Interrupts the leader's wait.
+struct Alarm {
+    waker: mio::Waker,
+    /// The links whose transports have become ready, and that no poller watches. A link is added before the
+    /// waker is woken, and the leader takes them after each wait.
+    ready: Mutex<Vec<LinkId>>,
+}
+
 /// What all the handles of one client share.
 pub struct Engine {
     pub(crate) wire: Dialect,
     pub(crate) interceptors: Vec<Box<dyn Interceptor>>,
-    /// The stream that the user has supplied, and the address that stands for it.
-    pub(crate) supplied: OnceLock<(Address, Port)>,
+    dialer: Option<Arc<Dialer>>,
+    dead_after: Duration,
     busy_poll: Duration,
     owner: Process,
     /// The locks are `std`'s, which share nothing. `parking_lot`'s share a table with locks of its own, and a
@@ -56,7 +70,7 @@ pub struct Engine {
     /// Held by the leader.
     poller: Mutex<(mio::Poll, Events)>,
     registry: Registry,
-    alarm: mio::Waker,
+    alarm: Arc<Alarm>,
     this: Weak<Self>,
     /// The task that leads an async client for good. It ends with the engine.
     driver: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -83,19 +97,29 @@ struct State {
     owes_flush: bool,
     /// The calls that have started since the last write.
     gathered: usize,
+    /// Whether a task has yielded since the driver's last turn, leaving its call unwritten.
+    has_yielded: bool,
+    /// The links that could not write all that they have.
+    backlogged: BTreeSet<LinkId>,
+    /// Whether a thread is writing for callers who do not wait.
+    has_writer: bool,
+    /// All the bytes ever written.
+    written: u64,
 }
 
 impl Engine {
     pub(crate) fn new(
         settings: Settings,
         interceptors: Vec<Box<dyn Interceptor>>,
+        dialer: Option<Arc<Dialer>>,
         busy_poll: Duration,
     ) -> std::io::Result<Arc<Self>> {
         let mut client = [0; 16];
         getrandom::fill(&mut client).map_err(std::io::Error::other)?;
         let poll = mio::Poll::new()?;
-        let (registry, alarm) = (poll.registry().try_clone()?, mio::Waker::new(poll.registry(), WAKE)?);
-        let wire = settings.wire;
+        let registry = poll.registry().try_clone()?;
+        let alarm = Arc::new(Alarm { waker: mio::Waker::new(&registry, WAKE)?, ready: Mutex::default() });
+        let (wire, dead_after) = (settings.wire, settings.dead_after);
         let state = State {
             pool: Pool::new(settings, client),
             leader: None,
@@ -108,11 +132,16 @@ impl Engine {
             patience: (Instant::ZERO, 0),
             owes_flush: false,
             gathered: 0,
+            has_yielded: false,
+            backlogged: BTreeSet::new(),
+            has_writer: false,
+            written: 0,
         };
         Ok(Arc::new_cyclic(|this| Self {
             wire,
             interceptors,
-            supplied: OnceLock::new(),
+            dialer,
+            dead_after,
             busy_poll,
             owner: Process::current(),
             state: Mutex::new(state),
@@ -147,7 +176,7 @@ impl Engine {
         let now = clock::since_boot();
         let mut state = lock(&self.state);
         if state.leader.is_none() && now - state.last_turn > STALE_AFTER {
-            state = self.lead(state, None);
+            state = self.lead(state, None, Duration::ZERO);
         } else if state.leader.is_some_and(|until| until != Instant::ZERO && now - until > OVERDUE_AFTER) {
             self.wake_leader(&mut state);
         }
@@ -161,9 +190,16 @@ impl Engine {
         state.owes_flush |= sends;
         if sends && state.leader.is_none() && self.open_links(&mut state) {
             // A nearby server has accepted by now, and the call need not wait for somebody to wait.
-            state = self.lead(state, None);
+            state = self.lead(state, None, Duration::ZERO);
         }
-        self.leave(state);
+        if sends {
+            self.leave_for_good(state);
+        } else {
+            if may_have_company && self.driver.get().is_some() {
+                self.expect_yield(&mut state, now);
+            }
+            self.leave(state);
+        }
         (ticket, may_have_company)
     }
 
@@ -201,7 +237,7 @@ impl Engine {
         }
         let mut state = lock(&self.state);
         state.owes_flush = true;
-        self.leave(state);
+        self.leave_for_good(state);
     }
 
     pub(crate) fn stats(&self) -> ClientStats {
@@ -223,7 +259,7 @@ impl Engine {
     pub fn drive(&self, patience: Duration) -> Instant {
         let mut poller = lock(&self.poller);
         let (poll, events) = &mut *poller;
-        Socket::wait(poll, events, Some(patience), Duration::ZERO);
+        wait(poll, events, Some(patience), Duration::ZERO);
         let mut state = lock(&self.state);
         self.turn(&mut state, events);
         let now = state.last_turn;
@@ -241,6 +277,8 @@ impl Engine {
         }
         // An alarm that is set too early costs less than setting it for every call.
         let pending = state.leader.filter(|&at| at > now).unwrap_or(Instant::NEVER);
+        let pending =
+            if std::mem::take(&mut state.has_yielded) { pending.min(now + YIELD_PATIENCE) } else { pending };
         let due = match events.iter().count() == events.capacity() {
             true => Instant::ZERO,
             false if state.woken > 0 => pending.min(state.next_duty()).min(state.patience.0),
@@ -260,10 +298,31 @@ impl Engine {
         wakers.into_iter().for_each(Waker::wake);
     }
 
+    /// Like [`leave`](Self::leave), for a caller who may not be back soon.
+    #[inline]
+    fn leave_for_good(&self, mut state: MutexGuard<'_, State>) {
+        let wakers = self.settle(&mut state);
+        self.ensure_written(&mut state);
+        drop(state);
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// Has the driver take a turn soon, in case a task that is about to yield is never polled again. While
+    /// tasks keep yielding the driver keeps its own timer that short, so that this costs no system call.
+    fn expect_yield(&self, state: &mut State, now: Instant) {
+        state.has_yielded = true;
+        if state.leader.is_some_and(|until| until > now + YIELD_PATIENCE) {
+            self.wake_leader(state);
+        }
+    }
+
     /// Writes what is owed, and gives those who must be woken.
     #[inline]
     fn settle(&self, state: &mut State) -> Vec<Waker> {
         self.collect_woken(state);
+        if state.leader.is_none() && state.parked.is_empty() {
+            state.owes_flush |= state.pool.rest();
+        }
         if state.woken == 0 && std::mem::take(&mut state.owes_flush) {
             self.transmit_all(state);
             self.collect_woken(state);
@@ -289,7 +348,7 @@ impl Engine {
 
     fn wake_leader(&self, state: &mut State) {
         state.leader = Some(Instant::ZERO);
-        self.alarm.wake().expect("cannot wake the client's poller");
+        self.alarm.waker.wake().expect("cannot wake the client's poller");
     }
 
     /// Only a driver counts tasks as woken, since only it can limit the wait for them.

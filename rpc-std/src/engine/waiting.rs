@@ -10,7 +10,7 @@ use rpc_sans_io::pool::{Pool, Ticket};
 
 use super::{Engine, State, lock};
 use crate::clock;
-use crate::socket::Socket;
+use crate::transport::{self, Socket};
 
 struct Unpark(Thread);
 
@@ -51,7 +51,7 @@ impl Engine {
             }
             state.owes_flush = state.woken > 0;
             if state.leader.is_none() {
-                state = self.lead(state, Some(ticket));
+                state = self.lead(state, Some(ticket), Duration::MAX);
             } else {
                 state = self.follow(state, ticket);
             }
@@ -62,7 +62,7 @@ impl Engine {
     pub(crate) fn is_ready(&self, ticket: Ticket) -> bool {
         let mut state = lock(&self.state);
         if state.leader.is_none() && !state.pool.is_ready(ticket) {
-            state = self.lead(state, None);
+            state = self.lead(state, None, Duration::ZERO);
         }
         let is_ready = state.pool.is_ready(ticket);
         state.owes_flush |= !is_ready;
@@ -70,23 +70,29 @@ impl Engine {
         is_ready
     }
 
-    /// Takes one turn as the leader, sleeping only if it `waits_for` a call. The lock is released meanwhile.
+    /// Takes one turn as the leader, sleeping for up to `patience` or until the call that it `waits_for` is
+    /// ready. The lock is released meanwhile.
     pub(super) fn lead<'a>(
         &'a self,
         mut state: MutexGuard<'a, State>,
         waits_for: Option<Ticket>,
+        patience: Duration,
     ) -> MutexGuard<'a, State> {
-        let sleeps = waits_for.is_some();
+        let sleeps = !patience.is_zero();
         let until = if sleeps { state.next_duty() } else { Instant::ZERO };
         (state.leader, state.leaders_call) = (Some(until), waits_for);
         self.leave(state);
         let mut poller = lock(&self.poller);
         let (poll, events) = &mut *poller;
         let (timeout, spin) = match sleeps {
-            true => (until.finite().map(|until| until - clock::since_boot()), self.busy_poll),
+            true => (
+                Some(until.finite().map_or(patience, |until| patience.min(until - clock::since_boot())))
+                    .filter(|&timeout| timeout != Duration::MAX),
+                self.busy_poll,
+            ),
             false => (Some(Duration::ZERO), Duration::ZERO),
         };
-        Socket::wait(poll, events, timeout, spin);
+        transport::wait(poll, events, timeout, spin);
         let mut state = lock(&self.state);
         self.turn(&mut state, events);
         (state.leader, state.leaders_call) = (None, None);

@@ -1,15 +1,16 @@
 //! A non-blocking serial port, or what stands for one, as the client's engine uses it.
 
-use std::io::{self, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::sync::Arc;
 
 use mio::event::Source;
-use mio::{Interest, Registry, Token};
 use parking_lot::Mutex;
+
+use crate::transport::{Registration, Transport};
 
 /// A clone is the same port, so one that cannot be opened again can outlive a link.
 #[derive(Clone)]
-pub struct Port(Arc<Mutex<Inner<dyn Duplex>>>);
+pub(crate) struct Port(Arc<Mutex<Inner<dyn Duplex>>>);
 
 struct Inner<D: ?Sized> {
     is_registered: bool,
@@ -42,25 +43,26 @@ impl Port {
     pub(crate) fn open(_: &str, _: u32) -> io::Result<Self> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "a serial port needs rpc-std's feature `serial`"))
     }
+}
 
-    pub(crate) fn register(&self, registry: &Registry, token: Token, interest: Interest) -> io::Result<()> {
+impl Transport for Port {
+    fn register(&mut self, registration: &Registration<'_>) -> io::Result<()> {
         let inner = &mut *self.0.lock();
         match std::mem::replace(&mut inner.is_registered, true) {
-            false => registry.register(inner.duplex.source(), token, interest),
-            true => registry.reregister(inner.duplex.source(), token, interest),
+            false => registration.watch(inner.duplex.source()),
+            true => registration.watch_again(inner.duplex.source()),
         }
     }
 
-    /// Appends what has come to `buffer`.
-    pub(crate) fn read(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    fn read(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
         let mut chunk = [0; 4096];
         let count = self.0.lock().duplex.read(&mut chunk)?;
         buffer.extend_from_slice(&chunk[..count]);
         Ok(count)
     }
 
-    pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().duplex.write(bytes)
+    fn write(&self, chunks: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.0.lock().duplex.write(&chunks[0])
     }
 }
 

@@ -2,11 +2,9 @@
 #![allow(clippy::result_large_err)]
 
 mod allocation;
-mod cache;
 mod decoding;
 mod packs;
 mod pair;
 mod pool;
 mod properties;
-mod simulation;
 mod table;

@@ -186,7 +186,7 @@ fn a_server_without_authentication_asks_its_proxy_user_rule() {
 fn the_retry_cache_knows_a_call_by_its_user_whoever_acts_for_that_user() {
     let key = |user, real_user| {
         let hello = Hello { user, real_user, ..Hello::default() };
-        Gate::default().admit(&hello, None, None).unwrap().cache_key([1; 16], 7)
+        Gate::default().admit(&hello, None, None).unwrap().shared_name()
     };
     assert_eq!(key(Some("bob"), Some("gateway")), key(Some("bob"), None));
     assert_ne!(key(Some("bob"), Some("gateway")), key(Some("eve"), Some("gateway")));

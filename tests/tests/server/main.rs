@@ -10,7 +10,6 @@ mod memory;
 mod metrics;
 mod process;
 mod raw;
-mod rules;
 mod shutdown;
 mod stats;
 mod timers;

@@ -1,0 +1,302 @@
+//! Counts and times, cheap enough to be always on. Their labels come from the services, never from a peer.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::time::Duration;
+
+use rpc_proto::method::MethodInfo;
+
+use super::Shared;
+
+/// Each power of two of nanoseconds has this many bits' worth of buckets.
+const PRECISION: u32 = 3;
+/// Enough for 18 minutes.
+const BUCKETS: usize = 38 << PRECISION;
+
+/// A server's counts at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ServerStats {
+    /// The open connections.
+    pub connections: usize,
+    /// The connections that were closed at once, because there were too many.
+    pub refused_connections: u64,
+    /// The connections that were closed for garbage, bad credentials or stalling.
+    pub dropped_connections: u64,
+    /// The calls that wait for a handler.
+    pub queue_len: usize,
+    /// The calls that were answered or skipped without running.
+    pub refused_calls: u64,
+    /// The calls that nobody waits for any longer, and that have not ended.
+    pub abandoned_calls: usize,
+    /// The one-way calls that were accepted and then dropped unfinished, as at the end of a grace period.
+    pub lost_calls: u64,
+    /// All the bytes received.
+    pub bytes_received: u64,
+    /// All the bytes sent.
+    pub bytes_sent: u64,
+    /// The bytes of requests and replies that it holds, each connection's rounded down to 16 KiB.
+    pub bytes_held: usize,
+    /// The bytes in the retry cache.
+    pub retry_cache_bytes: usize,
+    /// The methods that have run. The fallback's names are `*`.
+    pub methods: Vec<MethodStats>,
+}
+
+/// One method's counts since the server started.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MethodStats {
+    /// The protocol's name.
+    pub protocol: &'static str,
+    /// The protocol's version.
+    pub version: u64,
+    /// The method's name.
+    pub method: &'static str,
+    /// The calls that have run.
+    pub calls: u64,
+    /// Those of them that failed.
+    pub failures: u64,
+    /// From being read to being run.
+    pub queue_time: Percentiles,
+    /// From being run to being answered.
+    pub processing_time: Percentiles,
+}
+
+/// Times, each rounded up by at most an eighth.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Percentiles {
+    /// The median.
+    pub p50: Duration,
+    /// The 90th percentile.
+    pub p90: Duration,
+    /// The 99th percentile.
+    pub p99: Duration,
+    /// The longest.
+    pub max: Duration,
+}
+
+pub(super) struct Counters {
+    pub(super) connections: Gauge,
+    pub(super) queue_len: Gauge,
+    pub(super) abandoned_calls: Gauge,
+    pub(super) lost_calls: Counter,
+    pub(super) refused_connections: Counter,
+    pub(super) dropped_connections: Counter,
+    pub(super) refused_calls: Counter,
+    pub(super) bytes_received: Counter,
+    pub(super) bytes_sent: Counter,
+}
+
+impl Counters {
+    pub(super) fn new() -> Self {
+        Self {
+            connections: Gauge::new("trunkline_connections"),
+            queue_len: Gauge::new("trunkline_queue_length"),
+            abandoned_calls: Gauge::new("trunkline_abandoned_calls"),
+            lost_calls: Counter::new("trunkline_lost_calls_total"),
+            refused_connections: Counter::new("trunkline_refused_connections_total"),
+            dropped_connections: Counter::new("trunkline_dropped_connections_total"),
+            refused_calls: Counter::new("trunkline_refused_calls_total"),
+            bytes_received: Counter::new("trunkline_bytes_received_total"),
+            bytes_sent: Counter::new("trunkline_bytes_sent_total"),
+        }
+    }
+}
+
+/// A total, here and in the `metrics` facade.
+pub(super) struct Counter {
+    total: AtomicU64,
+    #[cfg(feature = "metrics")]
+    facade: metrics::Counter,
+}
+
+impl Counter {
+    fn new(_name: &'static str) -> Self {
+        Self {
+            total: AtomicU64::new(0),
+            #[cfg(feature = "metrics")]
+            facade: metrics::counter!(_name),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add(&self, amount: usize) {
+        self.total.fetch_add(amount as u64, Relaxed);
+        #[cfg(feature = "metrics")]
+        self.facade.increment(amount as u64);
+    }
+
+    fn get(&self) -> u64 {
+        self.total.load(Relaxed)
+    }
+}
+
+/// A level, here and in the `metrics` facade, where those of all servers add up.
+pub(super) struct Gauge {
+    level: AtomicUsize,
+    #[cfg(feature = "metrics")]
+    facade: metrics::Gauge,
+}
+
+impl Gauge {
+    pub(super) fn new(_name: &'static str) -> Self {
+        Self {
+            level: AtomicUsize::new(0),
+            #[cfg(feature = "metrics")]
+            facade: metrics::gauge!(_name),
+        }
+    }
+
+    pub(super) fn add(&self, change: isize) {
+        self.level.fetch_add(change as usize, Relaxed);
+        #[cfg(feature = "metrics")]
+        self.facade.increment(change as f64);
+    }
+
+    /// Only one thread at a time may set it.
+    #[inline]
+    pub(super) fn set(&self, level: usize) {
+        #[cfg(feature = "metrics")]
+        self.facade.increment(level as f64 - self.get() as f64);
+        self.level.store(level, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> usize {
+        self.level.load(Relaxed)
+    }
+}
+
+pub(super) struct MethodCounters {
+    info: Option<&'static MethodInfo>,
+    failures: AtomicU64,
+    queue: Histogram,
+    processing: Histogram,
+    #[cfg(feature = "metrics")]
+    facade: ([metrics::Counter; 2], [metrics::Histogram; 2]),
+}
+
+impl MethodCounters {
+    pub(super) fn new(info: Option<&'static MethodInfo>) -> Self {
+        #[cfg(feature = "metrics")]
+        let labels = [("protocol", names(info).0), ("method", names(info).1)];
+        Self {
+            info,
+            failures: AtomicU64::new(0),
+            queue: Histogram::new(),
+            processing: Histogram::new(),
+            #[cfg(feature = "metrics")]
+            facade: (
+                ["trunkline_calls_total", "trunkline_failures_total"]
+                    .map(|name| metrics::counter!(name, &labels)),
+                ["trunkline_queue_seconds", "trunkline_processing_seconds"]
+                    .map(|name| metrics::histogram!(name, &labels)),
+            ),
+        }
+    }
+
+    #[inline]
+    pub(super) fn record(&self, queued: Duration, processed: Duration, has_failed: bool) {
+        self.queue.record(queued);
+        self.processing.record(processed);
+        if has_failed {
+            self.failures.fetch_add(1, Relaxed);
+        }
+        #[cfg(feature = "metrics")]
+        {
+            let ([calls, failures], [queue, processing]) = &self.facade;
+            calls.increment(1);
+            failures.increment(has_failed.into());
+            queue.record(queued);
+            processing.record(processed);
+        }
+    }
+
+    fn snapshot(&self) -> Option<MethodStats> {
+        let ((calls, processing_time), (protocol, method)) = (self.processing.summary()?, names(self.info));
+        let (version, failures) = (self.info.map_or(0, |info| info.version), self.failures.load(Relaxed));
+        Some(MethodStats {
+            protocol,
+            version,
+            method,
+            calls,
+            failures,
+            queue_time: self.queue.summary()?.1,
+            processing_time,
+        })
+    }
+}
+
+pub(super) fn names(info: Option<&'static MethodInfo>) -> (&'static str, &'static str) {
+    info.map_or(("*", "*"), |info| (info.protocol, info.name))
+}
+
+struct Histogram(Box<[AtomicU64; BUCKETS]>);
+
+impl Histogram {
+    fn new() -> Self {
+        Self(Box::new([const { AtomicU64::new(0) }; BUCKETS]))
+    }
+
+    #[inline]
+    fn record(&self, time: Duration) {
+        let nanos = time.as_nanos() as u64;
+        let shift = (nanos | 1 << PRECISION).ilog2() - PRECISION;
+        let bucket = ((shift as usize) << PRECISION) + (nanos >> shift) as usize;
+        self.0[bucket.min(BUCKETS - 1)].fetch_add(1, Relaxed);
+    }
+
+    /// The count and the percentiles, unless it is empty.
+    fn summary(&self) -> Option<(u64, Percentiles)> {
+        let running = |total: &mut u64, bucket: &AtomicU64| {
+            *total += bucket.load(Relaxed);
+            Some(*total)
+        };
+        let totals: Vec<_> = self.0.iter().scan(0, running).collect();
+        let count = *totals.last().filter(|&&count| count > 0)?;
+        let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0].map(|share| {
+            let bucket = totals.partition_point(|&total| (total as f64) < count as f64 * share);
+            let shift = (bucket >> PRECISION).saturating_sub(1);
+            Duration::from_nanos(((bucket - (shift << PRECISION) + 1) as u64) << shift)
+        });
+        Some((count, Percentiles { p50, p90, p99, max }))
+    }
+}
+
+pub(super) fn snapshot(shared: &Shared) -> ServerStats {
+    let counters = &shared.counters;
+    ServerStats {
+        connections: counters.connections.get(),
+        refused_connections: counters.refused_connections.get(),
+        dropped_connections: counters.dropped_connections.get(),
+        queue_len: counters.queue_len.get(),
+        abandoned_calls: counters.abandoned_calls.get(),
+        lost_calls: counters.lost_calls.get(),
+        refused_calls: counters.refused_calls.get(),
+        bytes_received: counters.bytes_received.get(),
+        bytes_sent: counters.bytes_sent.get(),
+        bytes_held: shared.budget.used(),
+        retry_cache_bytes: shared.retry_cache.lock().bytes(),
+        methods: shared.methods.iter().filter_map(|method| method.counters.snapshot()).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_are_at_most_an_eighth_too_high() {
+        let histogram = Histogram::new();
+        (1..=1000).for_each(|micros| histogram.record(Duration::from_micros(micros)));
+        let (count, times) = histogram.summary().unwrap();
+        assert_eq!(count, 1000);
+        for (time, exact) in [(times.p50, 500), (times.p90, 900), (times.p99, 990), (times.max, 1000)] {
+            assert!((exact..=exact * 9 / 8).contains(&time.as_micros()), "{time:?} for {exact} µs");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Locks, panics and cancellation, with `std` and without.
+
+use alloc::vec::Vec;
+use core::task::{Poll, Waker};
+
+#[cfg(feature = "std")]
+pub(super) use parking_lot::Mutex;
+use slab::Slab;
+#[cfg(not(feature = "std"))]
+pub(super) use spin::Mutex;
+
+/// Runs the user's code, and gives `None` if it panics. The panic hook has reported the panic by then.
+#[cfg(feature = "std")]
+#[inline]
+pub(super) fn catch_panic<T>(code: impl FnOnce() -> T) -> Option<T> {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    // Dropping a panic's value may panic too. The second value is leaked, since it might do the same.
+    let discard = |value| catch_unwind(AssertUnwindSafe(|| drop(value))).map_err(core::mem::forget);
+    catch_unwind(AssertUnwindSafe(code)).map_err(discard).ok()
+}
+
+/// Runs the user's code. Without `std` a panic cannot be caught.
+#[cfg(not(feature = "std"))]
+pub(super) fn catch_panic<T>(code: impl FnOnce() -> T) -> Option<T> {
+    Some(code())
+}
+
+/// Tells a handler that nobody waits for its call. All attempts of an at-most-once call share one.
+///
+/// Its lock is the innermost: nothing else is locked, and no waker is woken, while it is held.
+#[derive(Debug, Default)]
+pub(super) struct Cancellation(Mutex<CancellationState>);
+
+#[derive(Debug, Default)]
+struct CancellationState {
+    is_set: bool,
+    /// How many attempts of the call are open on a connection.
+    attempts: usize,
+    wakers: Slab<Waker>,
+}
+
+impl Cancellation {
+    pub(super) fn is_set(&self) -> bool {
+        self.0.lock().is_set
+    }
+
+    /// Cancels the call, and adds those who wait for that to `to_wake`.
+    pub(super) fn set(&self, to_wake: &mut Vec<Waker>) {
+        let mut state = self.0.lock();
+        state.is_set = true;
+        to_wake.extend(state.wakers.drain());
+    }
+
+    /// Ready once it is set. Until then `waker` is kept under `key`.
+    pub(super) fn poll(&self, key: &mut Option<usize>, waker: &Waker) -> Poll<()> {
+        let mut state = self.0.lock();
+        if state.is_set {
+            return Poll::Ready(());
+        }
+        match key.and_then(|key| state.wakers.get_mut(key)) {
+            Some(kept) => kept.clone_from(waker),
+            None => *key = Some(state.wakers.insert(waker.clone())),
+        }
+        Poll::Pending
+    }
+
+    pub(super) fn forget(&self, key: usize) {
+        let waker = self.0.lock().wakers.try_remove(key);
+        drop(waker);
+    }
+
+    pub(super) fn add_attempt(&self) {
+        self.0.lock().attempts += 1;
+    }
+
+    pub(super) fn remove_attempt(&self) {
+        self.0.lock().attempts -= 1;
+    }
+
+    pub(super) fn has_attempts(&self) -> bool {
+        self.0.lock().attempts > 0
+    }
+}
