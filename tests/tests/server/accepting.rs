@@ -60,16 +60,27 @@ fn a_connection_past_the_limit_is_closed_until_another_leaves() {
 }
 
 #[test]
-fn reconnecting_cannot_pile_up_calls_past_the_limit_of_connections() {
-    for rig in Rig::each_within(Limits { connections: 1, ..Limits::default() }) {
+fn reconnecting_cannot_pile_up_abandoned_calls_past_their_methods_share() {
+    // An eighth of this holds one call, and not two.
+    for rig in Rig::each_within(Limits { connections: 1, server_bytes: 8 * 1_000, ..Limits::default() }) {
+        for count in 1..=2 {
+            let mut raw = rig.raw("leaver");
+            raw.send::<Later>([(1,)]);
+            rig.state.await_started(count);
+            drop(raw);
+            until("it has left", || rig.server.stats().connections == 0);
+            assert_eq!(rig.server.stats().abandoned_calls, count);
+        }
         let mut raw = rig.raw("leaver");
         raw.send::<Later>([(1,)]);
-        rig.state.await_started(1);
-        drop(raw);
-        rig.await_empty();
-        assert_eq!(last_words(&rig.socket()), "");
+        let error = raw.reply().unwrap_err();
+        assert_eq!((error.kind(), error.outcome()), (ErrorKind::Busy, Outcome::NotRun));
+        raw.send::<Beat>([(0,)]);
+        raw.expect_replies(1);
         rig.state.open();
-        until("a new client gets in", || rig.proxy().beat(0).is_ok());
+        until("the abandoned calls have ended", || rig.server.stats().abandoned_calls == 0);
+        raw.send::<Later>([(1,)]);
+        raw.expect_replies(1);
     }
 }
 

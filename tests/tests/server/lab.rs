@@ -182,6 +182,11 @@ impl Rig {
         std::net::TcpStream::connect(self.server.local_addr().to_string()).unwrap()
     }
 
+    /// How many calls of `method` have run to their end.
+    pub(crate) fn ended(&self, method: &str) -> u64 {
+        self.server.stats().methods.iter().find(|stats| stats.method == method).map_or(0, |stats| stats.calls)
+    }
+
     #[track_caller]
     pub(crate) fn assert_serves(&self) {
         assert_eq!(self.proxy().echo(bytes(32)).unwrap(), bytes(32));

@@ -1,12 +1,13 @@
 //! The limits of size and count.
 
 use std::io::{Read, Write};
+use std::time::Duration;
 
 use rpc_smol::{Limits, Outcome, Server};
 use trunkline_tests::wait::until;
 
 use crate::lab::lab_methods::{Beat, Blob, Echo, Later};
-use crate::lab::{Kind, Rig, bytes, settled};
+use crate::lab::{Rig, bytes, settled};
 
 const MIB: usize = 1 << 20;
 
@@ -74,15 +75,17 @@ fn small_requests_for_large_replies_wait_until_the_client_reads() {
 }
 
 #[test]
-fn async_calls_that_were_waiting_produce_no_replies_until_the_client_reads() {
-    for rig in Rig::each(Server::builder).filter(|rig| rig.kind == Kind::Async) {
+fn started_calls_finish_on_a_clogged_connection_and_no_more_start_until_the_client_reads() {
+    for rig in Rig::each(Server::builder) {
         let mut raw = rig.raw("deaf");
-        raw.send::<Later>([(1 << 19,); 100]);
-        rig.state.await_started(100);
+        raw.send::<Later>([(1 << 19,); 50]);
+        rig.state.await_started(50);
         rig.state.open();
-        until("the replies have piled up", || rig.server.stats().bytes_held >= 8 * MIB);
-        assert!(settled(|| rig.server.stats().bytes_held) < 10 * MIB);
-        raw.expect_replies(100);
+        until("every call has its reply", || rig.ended("later") == 50);
+        raw.send::<Later>([(1 << 19,); 10]);
+        assert_eq!(settled(|| rig.state.started().len()), 50);
+        assert!((8 * MIB..26 * MIB).contains(&rig.server.stats().bytes_held));
+        raw.expect_replies(60);
     }
 }
 
@@ -104,15 +107,19 @@ fn deferred_replies_that_nobody_reads_close_their_connection_at_the_budget() {
 }
 
 #[test]
-fn many_connections_with_one_unread_reply_each_cannot_pass_the_ceiling() {
-    for rig in Rig::each_within(Limits { max_frame: 9 << 20, ..tight() }) {
-        let mut deaf: Vec<_> = (0..10).map(|_| rig.raw("deaf")).collect();
-        for (count, raw) in deaf.iter_mut().enumerate() {
+fn a_large_reply_waits_for_the_budget_until_a_connection_that_does_not_read_is_dropped() {
+    for rig in
+        Rig::each_within(Limits { max_frame: 9 << 20, stall_time: Duration::from_millis(400), ..tight() })
+    {
+        let mut deaf: Vec<_> = (0..4).map(|_| rig.raw("deaf")).collect();
+        for (earlier, raw) in (0..).zip(&mut deaf) {
             raw.send::<Blob>([(8 << 20,)]);
-            rig.state.await_started(count + 1);
+            until("the reply is made", || rig.ended("blob") > earlier);
+            let stats = rig.server.stats();
+            assert!(stats.dropped_connections >= earlier && stats.bytes_held < 9 * MIB, "{stats:?}");
         }
-        until("some are dropped", || rig.server.stats().dropped_connections >= 5);
-        until("their replies are freed", || rig.server.stats().bytes_held <= (4 + 4 * 9) * MIB);
+        rig.await_empty();
+        assert_eq!(rig.server.stats().dropped_connections, 4);
         rig.assert_serves();
     }
 }

@@ -111,15 +111,16 @@ fn a_broken_link_is_an_error_and_the_stream_does_not_start_again() {
 }
 
 #[test]
-fn a_shutdown_is_an_error_and_does_not_wait_for_the_stream() {
+fn a_shutdown_ends_a_stream_that_cannot_finish_in_time_before_the_grace_is_over() {
     each(
-        |server| server.grace(Duration::from_secs(60)),
+        |server| server.grace(Duration::from_secs(2)),
         |rig| {
             let mut items = rig.client().numbers(ENDLESS);
             assert_eq!(items.next(), Some(Ok(0)));
-            let (started, stopping) = (Instant::now(), thread::spawn(|| rig.server.shutdown()));
-            assert_eq!(until_error(items, 1).1.kind(), ErrorKind::Closing);
-            assert!(stopping.join().unwrap() && started.elapsed() < Duration::from_secs(30));
+            let stopping = thread::spawn(|| rig.server.shutdown());
+            let (_, error) = until_error(items, 1);
+            assert_eq!((error.kind(), error.outcome()), (ErrorKind::Closing, Outcome::Failed));
+            assert!(stopping.join().unwrap());
         },
     );
 }

@@ -1,5 +1,7 @@
 //! Calls that get no answer.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use rpc_smol::{ErrorKind, Limits, Outcome};
@@ -13,16 +15,15 @@ fn wait_for_notes(rig: &Rig, count: u32) {
 }
 
 #[test]
-fn a_call_returns_before_its_handler_and_leaves_no_table_entry_and_no_reply() {
+fn a_call_is_delivered_before_its_handler_ends_and_leaves_no_table_entry() {
     each(plain, |rig| {
         let client = rig.client();
-        assert_eq!(client.add(5, 6), Ok(11));
-        let sent = settled(|| rig.server.stats().bytes_sent as u32);
         (0..100).for_each(|number| client.note(number, 0).unwrap());
+        assert_eq!(client.calls(), 0);
+        assert_eq!(client.delivered(), Ok(()));
         assert_eq!((client.calls(), rig.probe.sorted_notes().len()), (0, 0));
         rig.gate.close();
         wait_for_notes(&rig, 100);
-        assert_eq!(settled(|| rig.server.stats().bytes_sent as u32), sent);
     });
 }
 
@@ -39,20 +40,28 @@ fn calls_run_although_the_client_closes_at_once() {
 }
 
 #[test]
-fn calls_keep_to_the_connections_limit_and_run_after_the_client_has_left() {
-    // The short time makes the paused server send its pongs soon, to a client that is gone.
-    let limits = Limits { connection_calls: 4, idle_time: Duration::from_millis(200), ..Limits::default() };
+fn a_sender_waits_at_the_connections_limit_and_its_calls_run_after_it_has_left() {
     each(
-        |server| server.limits(limits.clone()),
+        |server| server.limits(Limits { connection_calls: 4, ..Limits::default() }),
         |rig| {
-            let client = rig.client();
-            (0..50).for_each(|number| client.note(number, 100).unwrap());
+            let (client, sent) = (rig.client(), AtomicU32::new(0));
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    for number in 0..50 {
+                        client.note(number, 100).unwrap();
+                        sent.fetch_add(1, SeqCst);
+                    }
+                });
+                wait::until("the window is full", || rig.probe.entered() >= 4);
+                let counts = (settled(|| rig.probe.entered()), sent.load(SeqCst));
+                (0..46).for_each(|_| rig.gate.send_blocking(()).unwrap());
+                assert_eq!(counts, (4, 4));
+            });
             drop(client);
-            assert_eq!(settled(|| rig.probe.entered()), 4);
-            std::thread::sleep(Duration::from_millis(200));
+            wait::until("the connection is closed", || rig.server.stats().connections == 0);
+            assert_eq!(settled(|| rig.probe.sorted_notes().len() as u32), 46);
             rig.gate.close();
             wait_for_notes(&rig, 50);
-            wait::until("the connection is closed", || rig.server.stats().connections == 0);
         },
     );
 }

@@ -68,7 +68,8 @@ impl Handler {
     async fn keep(&self, number: u32) {
         assert_ne!(number, NEVER, "a planned panic");
         self.0.entered.fetch_add(1, SeqCst);
-        self.0.gate.recv().await.expect_err("the gate opens by closing");
+        // The gate lets one call through for each message, and all once it is closed.
+        let _ = self.0.gate.recv().await;
         self.0.notes.lock().unwrap().push(number);
     }
 }
@@ -290,6 +291,13 @@ impl Consumer {
         match self {
             Self::Blocking(client) => FeedProxy::new(client).note(number, vec![0; padding]),
             Self::Async(client) => smol::block_on(FeedProxy::new(client).note(number, vec![0; padding])),
+        }
+    }
+
+    pub(crate) fn delivered(&self) -> Result<(), RpcError> {
+        match self {
+            Self::Blocking(client) => client.delivered(),
+            Self::Async(client) => smol::block_on(client.delivered()),
         }
     }
 
