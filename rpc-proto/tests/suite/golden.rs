@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rpc_proto::body::CodecError;
 use rpc_proto::method::{Key, Method};
 use rpc_proto::wire::{
-    Buffer, CallHeader, Dialect, Failure, Framer, Hello, Inbox, Line, Metadata, Native, Once, ReplyTo,
-    Request, Response, Target, Welcome, Writer,
+    Buffer, CallHeader, Dialect, Extensions, Failure, Framer, Hello, Inbox, Line, Metadata, Native, Once,
+    ReplyTo, Request, Response, Target, Welcome, Window, Writer,
 };
 use rpc_proto::{ErrorKind as Kind, Outcome, RemoteError, message, service};
 
@@ -73,6 +73,12 @@ pub(crate) fn requests() -> Vec<(Request<'static>, &'static str, &'static str)> 
         (Request::Cancel(1), "", "00000002 04 01"),
         (Request::Credit { id: 1, total: 8192 }, "", "00000004 05 01 8040"),
         (Request::Ping([0; 16]), "", "00000002 06 00"),
+        (
+            Request::Hello(Hello { extensions: Extensions::WINDOW, ..hello }),
+            "",
+            "00000016 81 00 02 2001 31 000102030405060708090a0b0c0d0e0f",
+        ),
+        (Request::Heartbeat(3000), "", "00000003 28 b817"),
     ]
 }
 
@@ -98,6 +104,11 @@ pub(crate) fn responses() -> Vec<(Response<'static>, &'static str, &'static str)
         (Response::Pong, "", "00000002 18 00"),
         (Response::GoAway, "", "00000002 19 00"),
         (Response::Reset(Some(1)), "", "00000002 1a 01"),
+        (
+            Response::Window(Window { calls: 10_000, bytes: 8 << 20, acknowledged: 2 }),
+            "",
+            "00000008 29 02 904e 80808004",
+        ),
     ]
 }
 
