@@ -174,7 +174,10 @@ fn read_options<'a>(head: &Head<'a>) -> Option<Options<'a>> {
             }
             (3, Value::Bytes(token)) => options.token = Some(token),
             (EXTENSIONS, Value::Number(bits)) => options.extensions = Extensions(bits as u32),
-            (REQUIRES_USER, Value::Number(flag)) => options.requires_user = flag != 0,
+            // A server without an allocator takes no credentials, and so need not spend flash on this.
+            (REQUIRES_USER, Value::Number(flag)) if cfg!(feature = "alloc") => {
+                options.requires_user = flag != 0
+            }
             (RETRY, Value::Number(retry)) => options.retry = unzigzag(retry).max(0) as u32,
             (CREDIT, Value::Number(credit)) => options.credit = credit.min(u32::MAX.into()) as u32,
             (INCARNATION, Value::Number(number)) => options.incarnation = Some(number),
