@@ -88,8 +88,8 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         None
     }
 
-    /// Writes a ping. A line may have lost any frame, so there it also repeats each stream's credit.
-    fn ping(&mut self, out: &mut impl Buffer) {
+    /// Writes a ping, as the machine does by itself after a silence. A line may have lost any frame, so there it also repeats each stream's credit.
+    pub fn ping(&mut self, out: &mut impl Buffer) {
         if self.dialect() == Dialect::Line {
             for (id, stream) in self.calls.iter().filter_map(|(id, call)| Some((id, call.stream?))) {
                 self.signal(Request::Credit { id, total: stream.credit() }, out);

@@ -11,6 +11,7 @@ use rpc_proto::body::CodecError;
 use rpc_proto::method::{Method, MethodInfo, MethodKind, Repeat};
 use rpc_proto::wire::{Buffer, ClientId, Dialect, Target};
 
+use super::hedge::Hedge;
 use super::retry::Attempts;
 use super::{Items, LinkId, Options};
 use crate::Instant;
@@ -18,7 +19,7 @@ use crate::target::TargetBuf;
 use crate::transport::{Body, LARGE};
 
 /// A call that is ready to start.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Request {
     /// Where it goes, and what goes with it.
     pub options: Arc<Options>,
@@ -27,7 +28,7 @@ pub struct Request {
     pub(super) body: Payload,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Name {
     Declared(&'static MethodInfo),
     Raw(Box<TargetBuf>),
@@ -36,7 +37,7 @@ pub(super) enum Name {
 }
 
 /// Kept until the call ends, in case it must be sent again.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Payload {
     Small(Vec<u8>),
     Large(Bytes),
@@ -166,6 +167,7 @@ pub(super) struct Call {
     pub(super) cost: u32,
     /// How far a stream's producer may run ahead of its consumer.
     pub(super) window: u32,
+    pub(super) hedge: Option<Box<Hedge>>,
     pub(super) waker: Option<Waker>,
     /// A stream's items that its consumer has not taken, once it has opened.
     pub(super) items: Option<Box<Items>>,
@@ -181,6 +183,24 @@ pub(super) enum State {
 }
 
 impl Call {
+    #[inline]
+    pub(super) fn new(request: Request, client: ClientId, id: u64, deadline: Instant) -> Self {
+        let (state, attempts) = (State::Resting, Attempts::default());
+        Self {
+            request,
+            client,
+            id,
+            deadline,
+            state,
+            attempts,
+            cost: 0,
+            window: 0,
+            hedge: None,
+            waker: None,
+            items: None,
+        }
+    }
+
     /// The deadline that the server is told, and that outlasts a stream's opening.
     #[inline]
     pub(super) fn final_deadline(&self) -> Instant {

@@ -148,6 +148,7 @@ impl<X> Pool<X> {
             queued: 0,
             one_ways: VecDeque::new(),
             usage: Default::default(),
+            silence: Default::default(),
             give_up,
             last_used: self.now,
             silent_since: Instant::NEVER,

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 
 use rpc_proto::wire::{ClientId, Dialect};
 
+use super::hedge::Silence;
 use super::window::Usage;
 use super::{LinkId, Ticket};
 use crate::client::Client;
@@ -58,6 +59,7 @@ pub(super) struct Link<X> {
     /// One-way calls, with the position in the pipe at which each ends.
     pub(super) one_ways: VecDeque<(u64, Ticket)>,
     pub(super) usage: Usage,
+    pub(super) silence: Silence,
     /// When the present phase of opening gives up.
     pub(super) give_up: Instant,
     pub(super) last_used: Instant,

@@ -13,6 +13,7 @@ mod call;
 mod connect;
 mod delivery;
 mod given_ids;
+mod hedge;
 mod items;
 mod link;
 mod placement;
@@ -33,7 +34,6 @@ use call::{Call, Name, State};
 pub use connect::Action;
 pub use items::Items;
 use link::{Link, LinkKey};
-use retry::Attempts;
 use rpc_proto::method::{MethodInfo, MethodKind, Repeat};
 use rpc_proto::wire::{ClientId, Dialect, hadoop};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
@@ -139,8 +139,7 @@ impl<X> Pool<X> {
             .ids
             .filter(|_| request.is_call())
             .map_or(Ok(()), |_| self.given_ids.claim(&request, self.settings.wire));
-        let mut attempts = Attempts::default();
-        attempts.server = options.servers.active.load(Relaxed);
+        let server = options.servers.active.load(Relaxed);
         self.serial += 1;
         let ticket = Ticket(self.serial);
         match request.kind {
@@ -151,19 +150,8 @@ impl<X> Pool<X> {
             MethodKind::Stream => self.streams += 1,
         }
         let awaits_delivery = matches!(request.name, Name::Delivery);
-        let state = State::Resting;
-        let call = Call {
-            request,
-            client,
-            id,
-            deadline,
-            state,
-            attempts,
-            cost: 0,
-            window: 0,
-            waker: None,
-            items: None,
-        };
+        let mut call = Call::new(request, client, id, deadline);
+        call.attempts.server = server;
         self.calls.reserve();
         self.calls.insert(ticket.0, deadline, call);
         match claimed {
@@ -279,6 +267,9 @@ impl<X> Pool<X> {
     #[inline]
     fn end(&mut self, ticket: Ticket, answer: Answer) {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
+        if call.hedge.is_some() {
+            return self.end_hedged(ticket, answer).map_or((), |answer| self.end(ticket, answer));
+        }
         if call.request.repeat() == Repeat::AtMostOnce && call.request.options.ids.is_none() {
             self.repeatable.remove(&call.id);
         }

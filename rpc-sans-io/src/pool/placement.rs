@@ -91,8 +91,11 @@ impl<X> Pool<X> {
             link.silent_since = link.silent_since.min(self.now);
         }
         link.mark_unsent(&mut self.unsent);
-        if call.has_choice() && !link.is_proven(self.settings.wire) {
-            let due = call.deadline.min(self.now + HOP_AFTER);
+        if call.has_choice() {
+            let is_proven = link.is_proven(self.settings.wire);
+            let patience = if is_proven { call.attempt_limit(&self.settings) / 2 } else { HOP_AFTER };
+            call.attempts.placed_at = self.now;
+            let due = call.deadline.min(self.now + patience.max(Duration::from_millis(1)));
             self.calls.set_timer(ticket.0, due);
         }
     }
@@ -148,7 +151,8 @@ impl<X> Pool<X> {
     pub(super) fn handle_call_timer(&mut self, ticket: Ticket) {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
         let deadline = call.deadline;
-        let link = call.link().and_then(|id| self.links.get_mut(id.0));
+        let id = call.link();
+        let link = id.and_then(|id| self.links.get_mut(id.0));
         let is_queued = matches!(call.state, State::Queued(_));
         let is_connecting =
             is_queued && link.as_ref().is_some_and(|link| !link.is_proven(self.settings.wire));
@@ -171,15 +175,23 @@ impl<X> Pool<X> {
         } else if address.is_none() {
             self.place(ticket);
         } else if is_connecting {
-            self.withdraw(ticket);
-            self.calls.get_mut(ticket.0).into_iter().for_each(Call::move_on);
-            self.place(ticket);
+            self.hop(ticket);
+        } else if let Some(id) = id {
+            self.check_attempt(ticket, id);
         }
+    }
+
+    /// Moves a call that has not been framed to the next server.
+    pub(super) fn hop(&mut self, ticket: Ticket) {
+        self.withdraw(ticket);
+        self.calls.get_mut(ticket.0).into_iter().for_each(Call::move_on);
+        self.place(ticket);
     }
 
     /// Sends a call that has left its link again, or ends it. Calls that fail together share a `jitter`,
     /// so that they come back together and open one connection.
     pub(super) fn retry(&mut self, ticket: Ticket, mut answer: Answer, jitter: f32) {
+        self.cancel_copy(ticket);
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
         let Err(error) = answer.ended else { return self.end(ticket, answer) };
         call.state = State::Resting;
@@ -231,10 +243,17 @@ impl Call {
         self.request.options.servers.list.len() > 1 && !self.attempts.is_pinned()
     }
 
+    /// The next server of its list that has no other copy of it.
+    pub(super) fn next_server(&self) -> usize {
+        let (len, own) = (self.request.options.servers.list.len(), self.attempts.server);
+        let is_free =
+            |server: &usize| self.hedge.as_ref().is_none_or(|hedge| !hedge.occupied.contains(server));
+        (1..len).map(|step| (own + step) % len).find(is_free).unwrap_or(own)
+    }
+
     /// Turns to the next server, and spares later calls the one that it leaves.
     fn move_on(&mut self) {
-        let servers = &self.request.options.servers;
-        let next = (self.attempts.server + 1) % servers.list.len();
+        let (servers, next) = (&self.request.options.servers, self.next_server());
         let _ = servers.active.compare_exchange(self.attempts.server, next, Relaxed, Relaxed);
         self.attempts.server = next;
     }

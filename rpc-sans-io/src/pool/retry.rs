@@ -20,6 +20,8 @@ const RETRY_BACKOFF: (u64, u64) = (20, 2_000);
 pub(super) struct Attempts {
     /// The place in its list of the server that is being tried.
     pub(super) server: usize,
+    /// When it was queued for that server, if it has a choice of servers.
+    pub(super) placed_at: Instant,
     pub(super) sent: u32,
     /// Rounds of the list are counted in failed connections and failovers.
     connects: u32,

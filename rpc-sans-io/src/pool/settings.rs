@@ -21,6 +21,8 @@ pub struct Settings {
     pub wire: Dialect,
     /// How long a call may take, and a stream may take to open.
     pub timeout: Duration,
+    /// How long a server may be silent before a call tries the next. A third of its timeout counts if that is less.
+    pub attempt_timeout: Duration,
     /// The longest frame.
     pub max_frame: u32,
     /// How many more times a call tries each server that it cannot reach.
@@ -52,6 +54,7 @@ impl Default for Settings {
         Self {
             wire: Dialect::Native,
             timeout: DEFAULT_TIMEOUT,
+            attempt_timeout: Duration::from_secs(5),
             max_frame: MAX_FRAME,
             connect_retries: 4,
             connect_timeout: Duration::from_secs(20),

@@ -10,6 +10,7 @@ use rpc_proto::wire::{CallHeader, Dialect, Once, Window};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::{Call, Payload, State};
+use super::hedge::Silence;
 use super::link::{Link, Phase};
 use super::placement::BULK;
 use super::retry::Memory;
@@ -107,6 +108,7 @@ impl<X> Pool<X> {
         link.intake.rest(&mut self.spare);
         if count > 0 {
             link.silent_since = Instant::NEVER;
+            link.silence = Silence::since(self.now);
         }
         if link.queued > 0 || link.pipe.unsent() > 0 {
             link.mark_unsent(&mut self.unsent);
@@ -194,14 +196,16 @@ impl<X> Pool<X> {
             let highest = self.state_ids.entry(servers.list[0].clone()).or_insert(state_id);
             *highest = state_id.max(*highest);
         }
+        // A handler's error shows as well as a result that its server is the active one.
+        let has_run = answer.ended.as_ref().err().is_none_or(|error| error.outcome() == Outcome::Failed);
+        if has_run && servers.list.len() > 1 {
+            servers.active.store(call.attempts.server, Relaxed);
+        }
         if answer.ended.is_err() {
             let jitter = self.jitter();
             return self.retry(ticket, answer, jitter);
         }
         call.request.options.ids_use.iter().for_each(|used| used.note_success());
-        if servers.list.len() > 1 {
-            servers.active.store(call.attempts.server, Relaxed);
-        }
         if let Some(info) = call.request.info() {
             self.bulky.retain(|&bulky| !core::ptr::eq(bulky, info));
             // A long request finds the bulk lane by itself, and says nothing of the method's short ones.

@@ -76,6 +76,9 @@ impl<M: Mode> Builder<M> {
         wire: Dialect,
         /// Sets how long a call may take, and a stream may take to open: 30 s by default.
         timeout: Duration,
+        /// Sets how long one of several servers may be silent before a call tries the next as well: 5 s by
+        /// default, or a third of the call's timeout if that is less.
+        attempt_timeout: Duration,
         /// Sets the longest frame: 128 MiB by default.
         max_frame: u32,
         /// Sets how many more times a call tries each server that it cannot reach: 4 by default, which

@@ -7,4 +7,5 @@ mod packs;
 mod pair;
 mod pool;
 mod properties;
+mod replicas;
 mod table;
