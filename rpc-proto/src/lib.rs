@@ -35,6 +35,7 @@ mod context;
 mod error;
 #[cfg(feature = "alloc")]
 mod feed;
+pub mod hadoop_protocols;
 pub mod method;
 pub mod proxy;
 mod remote;

@@ -83,7 +83,7 @@ pub use rpc_proto as __proto;
 pub use rpc_proto::__private::macros::{sans_io_message as message, sans_io_service as service};
 pub use rpc_proto::{
     CallContext, Context, Error, ErrorKind, Escaped, Exception, Outcome, Proof, RemoteError, RpcError, User,
-    body, java_enum, method, proxy, serve, shape, wire, writable,
+    body, hadoop_protocols, java_enum, method, proxy, serve, shape, wire, writable,
 };
 #[cfg(feature = "alloc")]
 pub use rpc_proto::{Feed, FeedError, Reply};

@@ -39,7 +39,7 @@ pub use rpc_std::hadoop;
 pub use rpc_std::{
     Address, Answer, CallContext, CallIds, CallInfo, ClientOf, ClientStats, Context, Error, ErrorKind,
     Escaped, Exception, Feed, FeedError, Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, User,
-    builtin, java_enum, method, security, shape, transport, wire, writable,
+    builtin, hadoop_protocols, java_enum, method, security, shape, transport, wire, writable,
 };
 pub use server::{Server, ServerBuilder};
 /// What an async stream handler returns, and what [`ItemStream`] implements.

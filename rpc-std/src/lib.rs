@@ -36,8 +36,8 @@ pub use rpc_sans_io::pool::{Answer, CallIds, ClientStats};
 pub use rpc_sans_io::transport::Address;
 pub use rpc_sans_io::{
     CallContext, CallInfo, Context, Error, ErrorKind, Escaped, Exception, Feed, FeedError, Interceptor,
-    Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, java_enum, method, security, shape, wire,
-    writable,
+    Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, hadoop_protocols, java_enum, method,
+    security, shape, wire, writable,
 };
 
 /// What a client with another way of waiting is built from, as `rpc-smol`'s `AsyncClient` is.

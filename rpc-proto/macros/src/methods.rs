@@ -116,8 +116,14 @@ fn new_signature(service: &Service, method: &Method) -> TokenStream {
     quote!(::core::option::Option::Some(const { &#root::method::Signature::new(const { &[#(#args),*] }, #ok, #err) }))
 }
 
+/// The method's name on Hadoop's wire. In Hadoop's own protocols, it takes Hadoop's capitals.
+fn exact_name(service: &Service, method: &Method) -> TokenStream {
+    let (root, protocol, name) = (&service.root, &service.name, &method.java_name);
+    quote!(#root::hadoop_protocols::exact_name(#protocol, #name))
+}
+
 fn fingerprint(service: &Service, method: &Method) -> TokenStream {
-    let (root, name) = (&service.root, &method.java_name);
+    let (root, name) = (&service.root, exact_name(service, method));
     let class = |ty: &Type| {
         if service.engine == Some(Engine::Writable) {
             let ty = as_static(ty);
@@ -152,7 +158,7 @@ fn distinct_overloads(service: &Service, method: &Method, other: &Method) -> Tok
 
 fn info(service: &Service, method: &Method) -> TokenStream {
     let Service { root, name: protocol, version, .. } = service;
-    let Method { repeat, high_priority, deferred, cancellable, java_name, .. } = method;
+    let Method { repeat, high_priority, deferred, cancellable, .. } = method;
     let name = method.ident.unraw().to_string();
     let kind = match method.kind {
         Kind::Unary => quote!(#root::method::MethodKind::Unary),
@@ -171,7 +177,7 @@ fn info(service: &Service, method: &Method) -> TokenStream {
     }));
     let java = optional(service.engine.map(|engine| {
         let engine = format_ident!("{}", if engine == Engine::Writable { "Writable" } else { "Protobuf" });
-        let fingerprint = fingerprint(service, method);
+        let (java_name, fingerprint) = (exact_name(service, method), fingerprint(service, method));
         quote!(#root::method::JavaMethod {
             engine: #root::method::Engine::#engine, name: #java_name, fingerprint: #fingerprint, methods_hash: METHODS_HASH,
         })

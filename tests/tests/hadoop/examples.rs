@@ -7,7 +7,7 @@ use trunkline_tests::hadoop::Daemon;
 use crate::support::{NOWHERE, fails, succeeds};
 
 /// An example that was built in the same profile as this test.
-fn example(name: &str) -> Command {
+pub(crate) fn example(name: &str) -> Command {
     Command::new(
         std::path::Path::new(env!("CARGO_BIN_EXE_test-server")).with_file_name("examples").join(name),
     )

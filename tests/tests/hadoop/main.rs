@@ -1,6 +1,7 @@
 //! Trunkline as a Hadoop peer. The tests that are ignored run from `.ci/parts/hadoop`.
 
 mod captures;
+mod cluster;
 mod context;
 mod deferred;
 #[allow(dead_code)]
@@ -16,7 +17,9 @@ mod namenode;
 mod nameservices;
 mod observers;
 mod openings;
+mod other_peers;
 mod outcomes;
+mod protocols;
 mod site;
 mod site_files;
 mod support;
