@@ -8,4 +8,5 @@ mod pair;
 mod pool;
 mod properties;
 mod replicas;
+mod simulation;
 mod table;
