@@ -147,6 +147,8 @@ pub(super) struct Awaited {
     pub(super) room: bool,
     /// The end of the last call, with all output sent.
     pub(super) quiet: bool,
+    /// Whether it has a timer at which it asks for the server's budget again.
+    pub(super) budget: bool,
 }
 
 /// The connection's place among the limited number of connections.
@@ -397,6 +399,8 @@ impl State {
             || self.awaited.room && self.has_room(shared)
             || self.awaited.quiet && self.calls.all.calls == 0 && unsent == 0
             || self.held.front().is_some_and(|call| !self.holds_back(call.method(), shared))
+            // Nobody says when the budget is freed, so the host must set a timer.
+            || (self.awaited.room || !self.held.is_empty()) && !self.awaited.budget && shared.budget.is_spent()
             || self.window.as_ref().is_some_and(|window| !window.is_scheduled)
                 && self.changed_window(shared).is_some()
     }

@@ -204,7 +204,7 @@ impl Connection {
         let inbox = self.intake.held() + self.wrapped;
         let is_paused = self.input == Input::Paused;
         let waits_for_queue = is_paused && self.shared.fills_queue.load(SeqCst);
-        let awaited = Awaited { room: is_paused && !waits_for_queue, quiet: self.awaits_quiet(now) };
+        let (room, quiet) = (is_paused && !waits_for_queue, self.awaits_quiet(now));
         let own = match self.input {
             _ if !self.backlog.is_empty() => Instant::ZERO,
             Input::Pending => Instant::ZERO,
@@ -215,17 +215,18 @@ impl Connection {
         let was_spent = self.shared.endpoint.budget.is_spent();
         self.update(|state, endpoint| {
             state.inbox = inbox;
-            state.awaited = awaited;
             let mut due = own.min(state.calls.next_deadline()).min(self.phase_timeout(state, now));
             let is_window_changed = state.changed_window(endpoint).is_some();
             if let Some(window) = &mut state.window {
                 window.is_scheduled = is_window_changed;
                 due = if is_window_changed { due.min(window.next_frame) } else { due };
             }
-            let may_wait_for_budget = is_paused || state.calls.all.calls > 0;
-            if may_wait_for_budget && (was_spent || endpoint.budget.is_spent()) {
+            let may_wait_for_budget = is_paused || state.calls.all.calls > 0 || !state.held.is_empty();
+            let budget = may_wait_for_budget && (was_spent || endpoint.budget.is_spent());
+            if budget {
                 due = due.min(now + BUDGET_RETRY);
             }
+            state.awaited = Awaited { room, quiet, budget };
             state.is_attended = state.needs_turn(endpoint);
             if state.is_attended { Instant::ZERO } else { due }
         })
