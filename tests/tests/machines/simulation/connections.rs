@@ -28,6 +28,7 @@ pub(super) struct Accepted {
     pub(super) port: usize,
     connection: Connection,
     is_woken: bool,
+    is_stopping: bool,
     timer: Instant,
     /// How many turns in a row have done nothing, and asked for another at once.
     idle_turns: u32,
@@ -53,8 +54,10 @@ struct Progress {
 }
 
 impl Accepted {
-    pub(super) fn shut_down(&mut self, grace: Duration, now: Instant) {
+    /// Gives `false` if it was shutting down already.
+    pub(super) fn shut_down(&mut self, grace: Duration, now: Instant) -> bool {
         self.connection.shutdown(grace, now);
+        !std::mem::replace(&mut self.is_stopping, true)
     }
 }
 
@@ -71,6 +74,7 @@ impl World {
             port,
             connection,
             is_woken: false,
+            is_stopping: false,
             timer: Instant::NEVER,
             idle_turns: 0,
             has_read_eof: false,
