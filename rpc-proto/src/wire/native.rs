@@ -83,7 +83,7 @@ pub(super) fn is_call(first: u8) -> bool {
 
 #[inline]
 pub(super) fn read_request<'a>(cursor: &mut Cursor<'a>) -> Option<Request<'a>> {
-    read_after_head(read_head(cursor)?, cursor)
+    read_after_head::<false>(read_head(cursor)?, cursor)
 }
 
 /// A request borrows only from its head, so the body can stay mutable without a second pass.
@@ -98,14 +98,15 @@ pub(super) fn split_request(frame: &mut [u8], tag: u32) -> Option<(Request<'_>, 
     let (head, rest) = frame.split_at_mut_checked(end)?;
     let mut cursor = Cursor(rest);
     let metadata = head.get(end - metadata_len..)?;
-    let request = read_after_head(Head { kind, id, timeout_ms, metadata }, &mut cursor)?;
+    let request = read_after_head::<true>(Head { kind, id, timeout_ms, metadata }, &mut cursor)?;
     let start = rest.len() - cursor.0.len();
     Some((request, rest.get_mut(start..)?))
 }
 
+/// A line has no extensions, so firmware links no code for them.
 #[inline(always)]
-fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Request<'a>> {
-    let options = read_options(&head)?;
+fn read_after_head<'a, const ON_LINE: bool>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Request<'a>> {
+    let options = read_options::<ON_LINE>(&head)?;
     Some(match head.kind {
         CALL | ONE_WAY => {
             let protocol = u16::from_le_bytes(cursor.array()?);
@@ -143,7 +144,7 @@ fn read_after_head<'a>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Reques
         CANCEL => Request::Cancel(head.id),
         GRANT => Request::Credit { id: head.id, total: cursor.varint()? },
         PING => Request::Ping([0; 16]),
-        HEARTBEAT => Request::Heartbeat(head.id.min(u32::MAX.into()) as u32),
+        HEARTBEAT if !ON_LINE => Request::Heartbeat(head.id.min(u32::MAX.into()) as u32),
         SKIPPABLE.. => Request::Unknown,
         _ => return None,
     })
@@ -164,7 +165,7 @@ struct Options<'a> {
 }
 
 #[inline(always)]
-fn read_options<'a>(head: &Head<'a>) -> Option<Options<'a>> {
+fn read_options<'a, const ON_LINE: bool>(head: &Head<'a>) -> Option<Options<'a>> {
     let mut options = Options::default();
     for field in Fields::new(if matches!(head.kind, HELLO..=ONE_WAY) { head.metadata } else { &[] }) {
         match field? {
@@ -173,7 +174,7 @@ fn read_options<'a>(head: &Head<'a>) -> Option<Options<'a>> {
                 if number == 1 { options.user = name } else { options.real_user = name }
             }
             (3, Value::Bytes(token)) => options.token = Some(token),
-            (EXTENSIONS, Value::Number(bits)) => options.extensions = Extensions(bits as u32),
+            (EXTENSIONS, Value::Number(bits)) if !ON_LINE => options.extensions = Extensions(bits as u32),
             // A server without an allocator takes no credentials, and so need not spend flash on this.
             (REQUIRES_USER, Value::Number(flag)) if cfg!(feature = "alloc") => {
                 options.requires_user = flag != 0

@@ -15,6 +15,7 @@ use super::hedge::Hedge;
 use super::retry::Attempts;
 use super::{Items, LinkId, Options};
 use crate::Instant;
+use crate::builtin::{SignatureRequest, health_methods, meta_info_methods};
 use crate::target::TargetBuf;
 use crate::transport::{Body, LARGE};
 
@@ -60,6 +61,18 @@ impl Request {
     /// A call whose arguments are already bytes. It is sent again only if it was not run.
     pub fn raw(target: Target<'_>, kind: MethodKind, body: Vec<u8>, options: Arc<Options>) -> Self {
         Self { options, name: Name::Raw(Box::new(target.into())), kind, body: body.into() }
+    }
+
+    /// A call that any server of this wire answers, if only to say that it lacks the method.
+    pub fn probe(wire: Dialect, options: Arc<Options>) -> Result<Self, RpcError> {
+        match wire {
+            Dialect::Hadoop => Self::new::<meta_info_methods::GetProtocolSignature>(
+                wire,
+                &(SignatureRequest::default(),),
+                options,
+            ),
+            Dialect::Native | Dialect::Line => Self::new::<health_methods::Check>(wire, &(), options),
+        }
     }
 
     /// A request that sends nothing. It ends once servers have acknowledged all the one-way calls that were

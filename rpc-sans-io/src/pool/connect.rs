@@ -77,7 +77,7 @@ impl<X> Pool<X> {
     ) {
         self.now = self.now.max(now);
         let Some(link) = self.links.get_mut(id.0).filter(|link| link.phase == Phase::Resolving) else {
-            return;
+            return self.balancers.handle_resolved(id, found.as_deref().unwrap_or_default());
         };
         match found {
             Ok(found) if !found.is_empty() => {
@@ -113,7 +113,7 @@ impl<X> Pool<X> {
     /// Tells the pool that a link's socket has failed or ended. Hand over all that it received first.
     pub fn handle_error(&mut self, id: LinkId, cause: impl Display, now: Instant) {
         self.now = self.now.max(now);
-        let Some(link) = self.links.get_mut(id.0) else { return };
+        let Some(link) = self.links.get_mut(id.0) else { return self.balancers.handle_resolved(id, &[]) };
         if link.phase == Phase::Connecting && link.addresses.len() > 1 {
             link.addresses.pop_front();
             return self.connect(id);
@@ -156,6 +156,7 @@ impl<X> Pool<X> {
             is_marked: false,
         };
         match &*address {
+            _ if key.ip.is_some() => link.addresses.extend(key.ip.map(Address::Ip)),
             Address::Name { host, port } if self.settings.resolves_names => {
                 self.actions.push_back(Action::Resolve { link: id, host: host.clone(), port: *port })
             }

@@ -119,13 +119,14 @@ impl<X> Pool<X> {
             self.hop(ticket);
         } else {
             link.silence.hedged = Some(ticket);
-            self.serial += 1;
-            let (copy, copy_ticket) = (call.copy(ticket), Ticket(self.serial));
+            let copy = call.copy(ticket);
             call.attempts.may_have_run = true;
-            call.hedge.get_or_insert_default().copy = Some(copy_ticket);
-            self.calls.reserve();
-            self.calls.insert(copy_ticket.0, copy.deadline, copy);
-            self.place(copy_ticket);
+            let copy = self.insert(copy);
+            self.calls
+                .get_mut(ticket.0)
+                .into_iter()
+                .for_each(|call| call.hedge.get_or_insert_default().copy = Some(copy));
+            self.place(copy);
         }
     }
 
@@ -154,6 +155,7 @@ impl<X> Pool<X> {
                 && let Some(link) = self.links.get_mut(id.0).filter(|link| link.silence.hedged.is_some())
             {
                 link.silence.is_frozen = true;
+                call.replica().into_iter().for_each(|replica| replica.note_failure(self.now));
             }
             self.abandon(original);
             self.end(original, answer);

@@ -4,6 +4,7 @@ use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::net::SocketAddr;
 
 use rpc_proto::wire::{ClientId, Dialect};
 
@@ -22,6 +23,8 @@ pub(super) struct LinkKey {
     pub(super) is_bulk: bool,
     pub(super) client: ClientId,
     pub(super) address: Arc<Address>,
+    /// Which of a name's addresses, if a balancer has chosen one.
+    pub(super) ip: Option<SocketAddr>,
     pub(super) user: Option<Arc<str>>,
     pub(super) requires_user: bool,
     pub(super) real_user: Option<Arc<str>>,

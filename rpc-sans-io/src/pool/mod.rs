@@ -9,6 +9,7 @@
 //! decides whether a server still remembers an at-most-once call. A pool belongs to one process, since a
 //! forked copy would repeat its ids.
 
+mod balance;
 mod call;
 mod connect;
 mod delivery;
@@ -73,6 +74,7 @@ pub struct Pool<X> {
     bulky: Vec<&'static MethodInfo>,
     /// The highest state id from each list of servers, under its first.
     state_ids: BTreeMap<Arc<Address>, i64>,
+    balancers: balance::Balancers,
     delivery: delivery::Delivery,
     /// The links whose servers count on another heartbeat.
     promised: BTreeSet<LinkId>,
@@ -107,6 +109,7 @@ impl<X> Pool<X> {
             given_ids: Default::default(),
             bulky: Vec::new(),
             state_ids: BTreeMap::new(),
+            balancers: balance::Balancers::default(),
             delivery: delivery::Delivery::default(),
             promised: BTreeSet::new(),
             streams: 0,
@@ -151,7 +154,10 @@ impl<X> Pool<X> {
         }
         let awaits_delivery = matches!(request.name, Name::Delivery);
         let mut call = Call::new(request, client, id, deadline);
-        call.attempts.server = server;
+        call.attempts.server = match self.settings.balances && !awaits_delivery {
+            true => self.balance(&mut call.request),
+            false => server,
+        };
         self.calls.reserve();
         self.calls.insert(ticket.0, deadline, call);
         match claimed {
@@ -267,6 +273,9 @@ impl<X> Pool<X> {
     #[inline]
     fn end(&mut self, ticket: Ticket, answer: Answer) {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
+        if call.attempts.is_probe {
+            return self.end_probe(ticket, &answer);
+        }
         if call.hedge.is_some() {
             return self.end_hedged(ticket, answer).map_or((), |answer| self.end(ticket, answer));
         }
@@ -276,11 +285,21 @@ impl<X> Pool<X> {
         call.request.body.recycle();
         let has_failed_to_send = call.request.kind == MethodKind::OneWay && answer.ended.is_err();
         call.state = State::Ended(answer);
+        call.attempts.in_flight = None;
         self.wakers.extend(call.waker.take());
         self.calls.set_timer(ticket.0, Instant::NEVER);
         if has_failed_to_send {
             self.settle_delivery(ticket);
         }
+    }
+
+    /// Enters a call that is on no link yet.
+    #[inline]
+    fn insert(&mut self, call: Call) -> Ticket {
+        self.serial += 1;
+        self.calls.reserve();
+        self.calls.insert(self.serial, call.deadline, call);
+        Ticket(self.serial)
     }
 
     /// Forgets a call that has ended, and gives what `take` takes from it.

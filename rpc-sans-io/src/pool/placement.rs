@@ -1,5 +1,6 @@
 //! Puts calls on links, takes them off again, and carries out the retry policy.
 
+use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -7,9 +8,11 @@ use rpc_proto::method::MethodKind;
 use rpc_proto::wire::Dialect;
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
+use super::balance::{InFlight, Replica};
 use super::call::{Call, Name, State};
 use super::link::{LinkKey, Phase};
 use super::{Answer, LinkId, Pool, Ticket};
+use crate::Instant;
 
 /// From this size a message goes on a connection of its own.
 pub(super) const BULK: usize = 128 << 10;
@@ -38,11 +41,13 @@ impl<X> Pool<X> {
             MethodKind::OneWay => self.delivery.is_bulk(ticket),
             MethodKind::Stream => false,
         };
+        let ip = call.replica().and_then(|replica| replica.ip);
         let fits = |key: &LinkKey| {
             (key.lane, key.is_bulk, &key.client, &key.address)
                 == (options.lane, is_bulk, &call.client, address)
                 && (&key.user, &key.real_user, &key.protocol)
                     == (&options.user, &options.real_user, &options.protocol)
+                && key.ip == ip
                 && key.requires_user == options.requires_user()
         };
         if !self.links.get_mut(self.recent.0).is_some_and(|link| fits(&link.key)) {
@@ -51,6 +56,7 @@ impl<X> Pool<X> {
                 is_bulk,
                 client: call.client,
                 address: address.clone(),
+                ip,
                 user: options.user.clone(),
                 requires_user: options.requires_user(),
                 real_user: options.real_user.clone(),
@@ -84,6 +90,8 @@ impl<X> Pool<X> {
             return;
         };
         call.state = State::Queued(id);
+        call.attempts.placed_at = self.now;
+        call.attempts.in_flight = call.replica().map(InFlight::new);
         link.queue.push_back(ticket);
         link.queued += 1;
         link.last_used = self.now;
@@ -94,7 +102,6 @@ impl<X> Pool<X> {
         if call.has_choice() {
             let is_proven = link.is_proven(self.settings.wire);
             let patience = if is_proven { call.attempt_limit(&self.settings) / 2 } else { HOP_AFTER };
-            call.attempts.placed_at = self.now;
             let due = call.deadline.min(self.now + patience.max(Duration::from_millis(1)));
             self.calls.set_timer(ticket.0, due);
         }
@@ -113,7 +120,7 @@ impl<X> Pool<X> {
             let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::NotRun)
                 .because(format_args!("{}: the server does not answer", link.key.address));
             let id = link.id;
-            self.calls.get_mut(ticket.0).into_iter().for_each(Call::move_on);
+            self.calls.get_mut(ticket.0).into_iter().for_each(|call| call.move_on(self.now));
             self.drain(id, &error);
         }
         outcome
@@ -184,7 +191,7 @@ impl<X> Pool<X> {
     /// Moves a call that has not been framed to the next server.
     pub(super) fn hop(&mut self, ticket: Ticket) {
         self.withdraw(ticket);
-        self.calls.get_mut(ticket.0).into_iter().for_each(Call::move_on);
+        self.calls.get_mut(ticket.0).into_iter().for_each(|call| call.move_on(self.now));
         self.place(ticket);
     }
 
@@ -195,6 +202,7 @@ impl<X> Pool<X> {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
         let Err(error) = answer.ended else { return self.end(ticket, answer) };
         call.state = State::Resting;
+        call.attempts.in_flight = None;
         // A stream whose handler declined it before any item has not begun.
         let is_declined = matches!(error.kind(), ErrorKind::Standby | ErrorKind::Retriable);
         if call.items.take_if(|items| is_declined && !items.has_had_any()).is_some()
@@ -215,7 +223,7 @@ impl<X> Pool<X> {
             }
             Ok(retry) => {
                 if retry.moves_on {
-                    call.move_on();
+                    call.move_on(self.now);
                 }
                 let due = call.deadline.min(self.now + retry.delay);
                 self.calls.set_timer(ticket.0, due);
@@ -237,22 +245,33 @@ impl Call {
         matches!(self.state, State::Queued(id) if id == link)
     }
 
+    /// What a balancer knows of the server that it is trying.
+    #[inline]
+    pub(super) fn replica(&self) -> Option<&Arc<Replica>> {
+        self.request.options.servers.replicas.get(self.attempts.server)
+    }
+
     /// Whether another server could take the call.
     #[inline]
     pub(super) fn has_choice(&self) -> bool {
         self.request.options.servers.list.len() > 1 && !self.attempts.is_pinned()
     }
 
-    /// The next server of its list that has no other copy of it.
+    /// The next server of its list that has no other copy of it: if there is one, a replica that works.
     pub(super) fn next_server(&self) -> usize {
         let (len, own) = (self.request.options.servers.list.len(), self.attempts.server);
         let is_free =
             |server: &usize| self.hedge.as_ref().is_none_or(|hedge| !hedge.occupied.contains(server));
-        (1..len).map(|step| (own + step) % len).find(is_free).unwrap_or(own)
+        let mut others = (1..len).map(|step| (own + step) % len).filter(is_free);
+        let works = |&server: &usize| {
+            self.request.options.servers.replicas.get(server).is_none_or(|it| !it.has_failed())
+        };
+        others.clone().find(works).or_else(|| others.next()).unwrap_or(own)
     }
 
     /// Turns to the next server, and spares later calls the one that it leaves.
-    fn move_on(&mut self) {
+    fn move_on(&mut self, now: Instant) {
+        self.replica().into_iter().for_each(|replica| replica.note_failure(now));
         let (servers, next) = (&self.request.options.servers, self.next_server());
         let _ = servers.active.compare_exchange(self.attempts.server, next, Relaxed, Relaxed);
         self.attempts.server = next;

@@ -6,6 +6,7 @@ use core::time::Duration;
 use rpc_proto::method::Repeat;
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
+use super::balance::InFlight;
 use super::{Request, Settings};
 use crate::Instant;
 use crate::transport::Address;
@@ -20,8 +21,11 @@ const RETRY_BACKOFF: (u64, u64) = (20, 2_000);
 pub(super) struct Attempts {
     /// The place in its list of the server that is being tried.
     pub(super) server: usize,
-    /// When it was queued for that server, if it has a choice of servers.
+    /// When it was queued for that server.
     pub(super) placed_at: Instant,
+    pub(super) in_flight: Option<InFlight>,
+    /// Whether the call is a balancer's own, which nobody waits for. It has one attempt.
+    pub(super) is_probe: bool,
     pub(super) sent: u32,
     /// Rounds of the list are counted in failed connections and failovers.
     connects: u32,
@@ -62,7 +66,11 @@ impl Attempts {
         let is_passing =
             matches!(error.kind(), Unreachable | ConnectionLost | Closing | Standby | Retriable | Busy);
         self.may_have_run |= error.outcome() == Outcome::Unknown;
-        if !is_passing || error.outcome() == Outcome::Failed || !self.may_repeat(request.repeat(), now) {
+        if !is_passing
+            || self.is_probe
+            || error.outcome() == Outcome::Failed
+            || !self.may_repeat(request.repeat(), now)
+        {
             return Err(self.conclude(error));
         }
         let options = &request.options;

@@ -9,6 +9,7 @@ use core::time::Duration;
 use rpc_proto::Context;
 use rpc_proto::wire::{ClientId, Dialect, MAX_FRAME, MetadataBuf};
 
+use super::balance::Replica;
 use super::given_ids::IdsUse;
 use crate::client::{DEAD_AFTER, DEFAULT_TIMEOUT, PING_INTERVAL};
 use crate::security::Connector;
@@ -41,6 +42,8 @@ pub struct Settings {
     pub idle_timeout: Duration,
     /// On Hadoop's wire: for how long the servers all remember at-most-once calls, if they do.
     pub shared_retry_cache: Option<Duration>,
+    /// Whether calls are spread over a list's servers. Otherwise they go to the first that takes them.
+    pub balances: bool,
     /// Whether the pool asks for names to be looked up, or leaves them to whoever connects.
     pub resolves_names: bool,
     /// The token in a native hello.
@@ -64,6 +67,7 @@ impl Default for Settings {
             dead_after: DEAD_AFTER,
             idle_timeout: Duration::from_secs(60),
             shared_retry_cache: None,
+            balances: false,
             resolves_names: true,
             bearer_token: None,
             connectors: Vec::new(),
@@ -83,6 +87,8 @@ impl Settings {
 pub(super) struct Servers {
     pub(super) list: Vec<Arc<Address>>,
     pub(super) active: AtomicUsize,
+    /// In a balancer's snapshot, what is known of each entry of `list`. Otherwise empty.
+    pub(super) replicas: Vec<Arc<Replica>>,
 }
 
 /// Where a call goes, for whom, and what goes with it.
@@ -144,6 +150,11 @@ impl Options {
         }
     }
 
+    /// Options for a call of the pool's own, which shares the connections of these and nothing else.
+    pub(super) fn for_same_connection(&self) -> Self {
+        Self { timeout: None, waits: false, metadata: MetadataBuf::default(), ids: None, ..self.clone() }
+    }
+
     /// Sends the calls to other servers.
     pub fn set_servers(&mut self, servers: Vec<Address>) {
         self.servers = Servers::new(servers);
@@ -197,7 +208,11 @@ impl Options {
 }
 
 impl Servers {
-    fn new(list: Vec<Address>) -> Arc<Self> {
-        Arc::new(Self { list: list.into_iter().map(Arc::new).collect(), active: AtomicUsize::new(0) })
+    pub(super) fn new(list: Vec<Address>) -> Arc<Self> {
+        Arc::new(Self {
+            list: list.into_iter().map(Arc::new).collect(),
+            active: AtomicUsize::new(0),
+            replicas: Vec::new(),
+        })
     }
 }

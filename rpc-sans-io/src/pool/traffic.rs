@@ -198,7 +198,10 @@ impl<X> Pool<X> {
         }
         // A handler's error shows as well as a result that its server is the active one.
         let has_run = answer.ended.as_ref().err().is_none_or(|error| error.outcome() == Outcome::Failed);
-        if has_run && servers.list.len() > 1 {
+        if let Some(replica) = call.replica().filter(|_| has_run) {
+            let took = (call.request.kind == MethodKind::Unary).then(|| self.now - call.attempts.placed_at);
+            replica.note_success(took, self.now);
+        } else if has_run && servers.list.len() > 1 {
             servers.active.store(call.attempts.server, Relaxed);
         }
         if answer.ended.is_err() {

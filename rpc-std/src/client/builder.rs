@@ -115,6 +115,13 @@ impl<M: Mode> Builder<M> {
         self
     }
 
+    /// Spreads calls over the listed servers and over all the addresses of their names. Without it, a list
+    /// means failover.
+    pub fn balance(mut self) -> Self {
+        self.settings.balances = true;
+        self
+    }
+
     /// Adds a security layer, such as TLS or SASL, to every connection.
     pub fn secure(mut self, connector: impl Connector) -> Self {
         self.settings.connectors.push(Box::new(connector));
@@ -221,6 +228,6 @@ pub(super) fn parse_for(wire: Dialect, servers: impl Display) -> Result<Vec<Addr
     }
 }
 
-fn unsupported(cause: &str) -> RpcError {
+pub(super) fn unsupported(cause: &str) -> RpcError {
     RpcError::new(ErrorKind::Unsupported, Outcome::NotRun).because(cause)
 }

@@ -16,7 +16,6 @@ pub use call::{Call, Decode};
 use call::{OneWay, Probe, Raw};
 pub use items::{DecodeItem, ItemReader, Items};
 pub use modes::{Mode, Pending};
-use rpc_sans_io::builtin::{SignatureRequest, health_methods, meta_info_methods};
 use rpc_sans_io::method::{Key, Method, MethodKind};
 use rpc_sans_io::pool::{CallIds, ClientStats, Options, Request};
 use rpc_sans_io::proxy::{Caller, Shared, SharedCaller};
@@ -73,6 +72,17 @@ impl<M: Mode> ClientOf<M> {
     pub fn with_servers(&self, servers: impl Display) -> Result<Self, RpcError> {
         let servers = builder::parse_for(self.engine.wire, servers)?;
         Ok(self.with(|options| options.set_servers(servers)))
+    }
+
+    /// Replaces the list that a [balancing](Builder::balance) client spreads its calls over, for this handle
+    /// and all that have the same list. Calls that are open stay where they are.
+    pub fn set_servers(&self, servers: impl Display) -> Result<(), RpcError> {
+        if self.engine.replace_servers(&self.options, builder::parse_for(self.engine.wire, servers)?) {
+            return Ok(());
+        }
+        Err(builder::unsupported(
+            "only a client that was built with `balance` can replace its list: use `with_servers`",
+        ))
     }
 
     /// Gives each call, or the whole of each stream, this long. `Duration::MAX` means for ever.
@@ -158,12 +168,7 @@ impl<M: Mode> ClientOf<M> {
     /// Waits until a server answers, trying again and again for up to `timeout`.
     pub fn wait_for(&self, timeout: Duration) -> M::Returns<Probe> {
         let waiting = self.with(|options| (options.timeout, options.waits) = (Some(timeout), true));
-        M::unary(match self.engine.wire {
-            Dialect::Hadoop => {
-                waiting.typed::<meta_info_methods::GetProtocolSignature>((SignatureRequest::default(),))
-            }
-            Dialect::Native | Dialect::Line => waiting.typed::<health_methods::Check>(()),
-        })
+        M::unary(self.call(Request::probe(self.engine.wire, waiting.options.clone())))
     }
 
     /// Waits until servers have accepted every one-way call that this client has started so far. They then run

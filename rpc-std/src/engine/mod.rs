@@ -13,7 +13,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use mio::{Events, Registry, Token};
-use rpc_sans_io::pool::{ClientStats, LinkId, Pool, Request, Settings, Ticket};
+use rpc_sans_io::pool::{ClientStats, LinkId, Options, Pool, Request, Settings, Ticket};
 use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{Instant, Interceptor, Outcome};
@@ -238,6 +238,11 @@ impl Engine {
         let mut state = lock(&self.state);
         state.owes_flush = true;
         self.leave_for_good(state);
+    }
+
+    pub(crate) fn replace_servers(&self, options: &Options, servers: Vec<Address>) -> bool {
+        // An inherited client makes no call, whatever its list is.
+        self.is_inherited() || lock(&self.state).pool.replace_servers(options, servers)
     }
 
     pub(crate) fn stats(&self) -> ClientStats {

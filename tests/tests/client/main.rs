@@ -3,6 +3,8 @@
 #[macro_use]
 mod clients;
 
+#[cfg(unix)]
+mod balance;
 mod calls;
 mod concurrency;
 mod connecting;

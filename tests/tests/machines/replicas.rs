@@ -291,3 +291,121 @@ mod frozen {
         assert_eq!((rig.elapsed(), rig.pool.stats().calls), (30 * SECOND + MILLI, 0));
     }
 }
+
+mod balanced {
+    use super::*;
+
+    fn balancing(wire: Dialect, health: &[Health]) -> Rig {
+        Rig::new(wire, health, |settings| settings.balances = true)
+    }
+
+    /// Makes calls that must not run twice, `in_flight` at a time, for so long. Gives each server's share.
+    fn shares(rig: &mut Rig, in_flight: usize, time: Duration) -> Vec<f64> {
+        let (until, mut answered) = (rig.now + time, vec![0.0; rig.health.len()]);
+        let mut open = Vec::new();
+        while rig.now < until || !open.is_empty() {
+            while rig.now < until && open.len() < in_flight {
+                open.push(rig.start::<Write>());
+            }
+            rig.move_bytes();
+            rig.advance(Instant::NEVER);
+            for ticket in std::mem::take(&mut open) {
+                match rig.pool.is_ready(ticket) {
+                    true => answered[rig.wait(ticket).unwrap()] += 1.0,
+                    false => open.push(ticket),
+                }
+            }
+        }
+        answered.iter().map(|count| count / answered.iter().sum::<f64>()).collect()
+    }
+
+    #[track_caller]
+    fn assert_shares(found: &[f64], expected: &[f64]) {
+        let is_near = |(found, expected): (&f64, &f64)| (found - expected).abs() <= expected * 0.2;
+        assert!(found.iter().zip(expected).all(is_near), "{found:?}");
+    }
+
+    #[test]
+    fn equal_servers_get_equal_shares_of_few_calls_and_of_many() {
+        for (wire, in_flight) in WIRES.into_iter().zip([1, 8]) {
+            assert_shares(&shares(&mut balancing(wire, &[QUICK; 4]), in_flight, SECOND), &[0.25; 4]);
+        }
+    }
+
+    #[test]
+    fn without_balancing_a_list_means_failover() {
+        assert_shares(&shares(&mut Rig::new(Dialect::Native, &[QUICK; 2], |_| {}), 4, SECOND), &[1.0, 0.0]);
+    }
+
+    #[test]
+    fn a_dead_server_fails_no_call_and_is_used_again_within_five_seconds_of_its_return() {
+        for wire in WIRES {
+            let mut rig = balancing(wire, &[QUICK, Health::Dead, QUICK]);
+            assert_shares(&shares(&mut rig, 2, 5 * SECOND), &[0.5, 0.0, 0.5]);
+            assert!(rig.connections.values().filter(|connection| connection.server == 1).count() <= 4);
+            rig.health[1] = QUICK;
+            shares(&mut rig, 2, 3 * SECOND);
+            assert_shares(&shares(&mut rig, 2, SECOND), &[0.33; 3]);
+        }
+    }
+
+    #[test]
+    fn a_slow_server_gets_less_and_its_share_back_once_it_is_quick() {
+        for in_flight in [1, 8] {
+            let mut rig = balancing(Dialect::Native, &[QUICK, Health::Up(20 * MILLI)]);
+            assert!(shares(&mut rig, in_flight, 2 * SECOND)[1] < 0.05);
+            rig.health[1] = QUICK;
+            shares(&mut rig, in_flight, 4 * SECOND);
+            assert_shares(&shares(&mut rig, in_flight, SECOND), &[0.5; 2]);
+        }
+    }
+
+    #[test]
+    fn a_server_that_freezes_is_left_out() {
+        for wire in WIRES {
+            let mut rig = balancing(wire, &[QUICK; 2]);
+            shares(&mut rig, 2, SECOND);
+            rig.health[0] = Health::Frozen;
+            let tickets: Vec<_> = (0..10).map(|_| rig.start::<Read>()).collect();
+            assert!(tickets.into_iter().all(|ticket| rig.wait(ticket) == Ok(1)));
+            assert_shares(&shares(&mut rig, 2, 20 * SECOND), &[0.0, 1.0]);
+        }
+    }
+
+    #[test]
+    fn every_address_of_a_name_is_used_and_the_name_is_looked_up_again() {
+        let mut rig = balancing(Dialect::Native, &[QUICK; 3]);
+        rig.options = Arc::new(Options::new(vec!["replicas:80".parse().unwrap()]));
+        rig.named = vec![0, 1];
+        assert_shares(&shares(&mut rig, 2, SECOND), &[0.5, 0.5, 0.0]);
+        rig.named = vec![1, 2];
+        shares(&mut rig, 2, 4 * SECOND);
+        assert_shares(&shares(&mut rig, 2, SECOND), &[0.0, 0.5, 0.5]);
+    }
+
+    #[test]
+    fn the_program_can_replace_the_list_under_open_calls() {
+        let mut rig = balancing(Dialect::Native, &[QUICK; 3]);
+        let options = rig.options.clone();
+        assert!(rig.pool.replace_servers(&options, vec![Address::Ip(ip(0))]));
+        let open = rig.start::<Write>();
+        assert!(rig.pool.replace_servers(&options, [1, 2].map(|server| Address::Ip(ip(server))).into()));
+        assert_eq!(rig.wait(open), Ok(0));
+        assert_shares(&shares(&mut rig, 2, SECOND), &[0.0, 0.5, 0.5]);
+    }
+
+    #[test]
+    fn an_at_most_once_call_is_retried_only_on_its_own_server() {
+        let mut rig = balancing(Dialect::Native, &[Health::Up(SECOND); 3]);
+        for _ in 0..10 {
+            rig.calls.fill(0);
+            let ticket = rig.start::<Once>();
+            rig.move_bytes();
+            let first = rig.calls.iter().position(|&calls| calls == 1).unwrap();
+            for link in std::mem::take(&mut rig.connections).into_keys() {
+                rig.pool.handle_error(link, "cut", rig.now);
+            }
+            assert_eq!((rig.wait(ticket), rig.calls.iter().sum::<usize>()), (Ok(first), 2));
+        }
+    }
+}
