@@ -140,7 +140,8 @@ impl Endpoint {
         self.shared.methods.iter().any(|method| method.placement == Placement::Pool)
     }
 
-    /// Whether every client must prove who it is.
+    /// Whether every client must prove who it is. If not, a host should listen only where other machines
+    /// cannot reach it.
     pub fn authenticates(&self) -> bool {
         self.config.gate.authenticates()
     }

@@ -39,10 +39,14 @@ const UNREAD_REPLIES: usize = 64;
 
 /// How a [`Connection`](super::Connection) reaches its host from other threads.
 pub trait Wakeup: Send + Sync + 'static {
-    /// Asks the host to give the connection a turn. It must not block.
+    /// Asks the host to give the connection a turn. It must not block, nor give the turn itself: the caller may
+    /// hold the host's own locks. A wake-up that comes during a turn must lead to another.
     fn wake(&self);
 
     /// Offers the calling thread the chance to [`transmit`](Output::transmit), which saves waking the host.
+    ///
+    /// That write may fill the socket, and the host is not woken for it. So implement this only if the
+    /// connection gets a turn whenever its socket becomes writable, as with an edge-triggered poller.
     fn write_now(&self, _output: &Output) {}
 }
 

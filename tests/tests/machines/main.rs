@@ -3,6 +3,7 @@
 
 mod allocation;
 mod decoding;
+mod hosting;
 mod packs;
 mod pair;
 mod pool;

@@ -193,6 +193,8 @@ impl Call {
 impl Endpoint {
     /// Starts a call of any placement. It gives no task if the call must not run now: that has then been
     /// answered, or will come out of its connection again. This runs the interceptors, and the task the handler.
+    ///
+    /// The task borrows the endpoint. To spawn it, call this inside a future that owns a clone of the endpoint.
     #[inline]
     pub fn start(&self, call: Call, now: Instant) -> Option<Task<'_>> {
         let call = call.begin(now)?;
@@ -204,9 +206,17 @@ impl Endpoint {
 
     /// Runs a call with [`Placement::Pool`] on this thread. Its reply is left unwritten, so that one write
     /// can carry many: [`flush`](Output::flush) what this gives. It also gives how long the call took.
+    ///
+    /// A call with another placement is refused as not run.
     #[inline]
+    #[must_use = "the reply is not written until the `Output` is flushed"]
     pub fn run(&self, call: Call, now: Instant) -> (Output, Duration) {
         let (output, method) = (Output(call.0.state.connection.clone()), &self.shared.methods[call.method()]);
+        if method.placement != Placement::Pool {
+            let cause = "the server's host gave this call to `Endpoint::run`, and it needs `Endpoint::start`";
+            call.refuse(Failure::not_run(ErrorKind::Unsupported, cause));
+            return (output, Duration::ZERO);
+        }
         let Some(mut call) = call.begin(now) else { return (output, (self.shared.clock)() - now) };
         call.is_on_pool = true;
         catch_panic(|| call.span().in_scope(|| self.config.registry.run(method, &mut call)));

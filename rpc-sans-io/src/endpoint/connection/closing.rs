@@ -70,6 +70,7 @@ impl Connection {
     }
 
     /// Starts to shut down. The connection closes when its calls have ended, or after `grace`.
+    /// Give it a turn next.
     pub fn shutdown(&mut self, grace: Duration, now: Instant) {
         match &mut self.phase {
             Phase::Open => {}

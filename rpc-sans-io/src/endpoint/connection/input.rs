@@ -69,6 +69,8 @@ impl Connection {
     }
 
     /// Takes in the `count` bytes that were read into the [`read_buffer`](Self::read_buffer).
+    ///
+    /// A `count` of 0 means that nothing has come yet. The end of the stream is [`handle_eof`](Self::handle_eof).
     #[inline]
     pub fn handle_received(&mut self, count: usize, buffers: &mut ReadBuffers, now: Instant) {
         if count == 0 || matches!(self.phase, Phase::Lingering(_) | Phase::Closed) {

@@ -36,9 +36,11 @@ const WINDOW_INTERVAL: Duration = Duration::from_millis(1);
 /// 1. Take [`poll_event`](Self::poll_event) until there is none. While it [`wants_read`](Self::wants_read)
 ///    and the socket has bytes, read into [`read_buffer`](Self::read_buffer) and start again.
 /// 2. [`transmit`](Self::transmit), and then [`handle_timeout`](Self::handle_timeout).
-/// 3. Sleep until [`poll_timeout`](Self::poll_timeout).
+/// 3. Sleep until [`poll_timeout`](Self::poll_timeout), or until the socket is readable and it `wants_read`,
+///    or writable and it [`wants_write`](Self::wants_write).
 ///
-/// A turn may stop step 1 early, to let other connections have theirs.
+/// A turn may stop step 1 early, to let other connections have theirs. It must not leave out `poll_timeout`:
+/// until then the connection counts on the turn that it has, and does not use its `Wakeup`.
 pub struct Connection {
     config: Arc<Config>,
     shared: Arc<ConnectionState>,
