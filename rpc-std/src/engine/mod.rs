@@ -1,5 +1,21 @@
 //! A pool and its sockets behind one lock. Whoever holds the lock moves bytes for every call.
 //!
+//! At most one thread, the *leader*, waits on the sockets and runs the timers. Other threads that wait for a
+//! call are *followers*, and sleep. An async client's driver is the leader for good.
+//!
+//! Invariants, which hold whenever the lock is free. [`Engine::settle`] restores them, and `tests/models` checks
+//! that no thread or call is left waiting.
+//!
+//! - If a follower sleeps, there is a leader or `woken > 0`. A woken thread that leads no further passes the duty
+//!   on when it leaves.
+//! - `woken` counts the threads whose wakers have been taken from the pool, and that have not taken the lock
+//!   since. Those still in `to_wake` are woken by the others, as each leaves.
+//! - If a write is owed (`owes_flush`), then `woken > 0`, and the last of those writes.
+//! - A task may never be polled again, so only the driver counts tasks in `woken`, and it stops counting them
+//!   after [`TASK_PATIENCE`].
+//! - The leader's wait ends no later than the pool's next timer, and at once when its own call is ready.
+//!   Whoever makes either earlier wakes the poller, and sets `leader` to zero so that nobody does so again.
+//!
 //! A forked child must neither lock nor drop an engine that it has inherited: see [`Engine::is_inherited`].
 
 mod io;
