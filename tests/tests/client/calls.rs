@@ -13,6 +13,7 @@ use rpc_std::{CallInfo, Error, Interceptor, RemoteError, RpcError, service};
 use crate::clients::{LONG, SHORT, each, fails, promptly};
 use crate::lab::{Host, Overdrawn, lab_methods};
 use crate::relay::silent;
+use crate::servers::Settings;
 
 #[service(name = "Elsewhere", wires(native, writable))]
 trait Stranger {
@@ -65,7 +66,7 @@ fn each_routing_error_names_the_method_and_the_connection_lives_on() {
 
 #[test]
 fn a_handlers_error_arrives_typed_and_its_panic_fails_only_that_call() {
-    let host = Host::with(|builder| builder.handlers(1));
+    let host = Host::with(Settings { handlers: 1, ..Default::default() });
     each(|setup| {
         let lab = connect!(setup, &host.address);
         let connection = lab.connection();
@@ -113,7 +114,7 @@ fn a_peer_that_is_no_server_is_named_as_such() {
 #[test]
 fn oversize_frames_fail_with_their_cause_and_the_next_call_works() {
     let limits = rpc_smol::Limits { max_frame: 40_000, ..Default::default() };
-    let (strict, lenient) = (Host::with(|builder| builder.limits(limits)), Host::start());
+    let (strict, lenient) = (Host::with(Settings { limits, ..Default::default() }), Host::start());
     each(|setup| {
         let lab = connect!(setup, &lenient.address, max_frame(40_000));
         fails(lab.echo(&[0; 50_000]), TooLarge, NotRun);

@@ -11,6 +11,7 @@ use trunkline_tests::wait::until;
 use crate::clients::{LONG, SHORT, TOKIO, each, fails, promptly};
 use crate::lab::{Host, LabProxy};
 use crate::relay::Relay;
+use crate::servers::Settings;
 
 const WIRES: [Dialect; 2] = [Dialect::Native, Dialect::Hadoop];
 
@@ -52,7 +53,7 @@ fn a_slow_call_holds_up_no_other_threads_calls_or_timeouts() {
 #[test]
 fn waiting_calls_fail_at_once_when_their_connection_is_cut() {
     each(|setup| {
-        let host = Host::with(|builder| builder.handlers(10));
+        let host = Host::with(Settings { handlers: 10, ..Default::default() });
         let relay = Relay::to(&host.address);
         let lab = connect!(setup, &relay.address, timeout(LONG));
         host.is_held.store(true, SeqCst);

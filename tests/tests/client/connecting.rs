@@ -15,6 +15,7 @@ use trunkline_tests::wait::until;
 use crate::clients::{LONG, SHORT, each, each_native, fails, promptly};
 use crate::lab::Host;
 use crate::relay::{Relay, refusing, silent};
+use crate::servers::Settings;
 
 fn reaches(address: &str) {
     each(|setup| assert_eq!(connect!(setup, address).add(5, 6), Ok(11)));
@@ -27,7 +28,7 @@ fn a_server_is_reached_by_name() {
 
 #[test]
 fn a_server_is_reached_over_ipv6() {
-    match Host::at("[::1]:0", |builder| builder) {
+    match Host::at("[::1]:0", Settings::default()) {
         Ok(host) => reaches(&host.address),
         Err(error) => {
             assert!(std::net::TcpListener::bind("[::1]:0").is_err(), "{error}");
@@ -41,7 +42,7 @@ fn a_server_is_reached_over_ipv6() {
 #[cfg(unix)]
 fn a_server_is_reached_over_a_unix_socket() {
     let path = std::env::temp_dir().join(format!("trunkline client {}.sock", std::process::id()));
-    reaches(&Host::at(path.to_str().unwrap(), |builder| builder).unwrap().address);
+    reaches(&Host::at(path.to_str().unwrap(), Settings::default()).unwrap().address);
 }
 
 #[test]
@@ -130,7 +131,7 @@ fn a_client_closes_an_idle_connection() {
 fn after_a_servers_idle_close_the_next_call_needs_no_retry() {
     each(|setup| {
         let limits = rpc_smol::Limits { idle_time: 2 * SHORT, ..Default::default() };
-        let (host, (_port, other)) = (Host::with(|builder| builder.limits(limits)), refusing());
+        let (host, (_port, other)) = (Host::with(Settings { limits, ..Default::default() }), refusing());
         let lab = connect!(setup, format!("{},{other}", host.address), max_retries(0));
         assert_eq!(lab.bump(), Ok(1));
         until("the server closes", || host.server.stats().connections == 0);

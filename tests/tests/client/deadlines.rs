@@ -11,6 +11,7 @@ use trunkline_tests::wait::until;
 use crate::clients::{LONG, SHORT, each, each_native, fails, promptly};
 use crate::lab::{Host, lab_methods};
 use crate::relay::{Relay, silent};
+use crate::servers::Settings;
 
 #[test]
 fn a_call_to_a_silent_peer_times_out_and_names_it() {
@@ -91,7 +92,7 @@ fn a_running_handler_sees_that_its_call_was_dropped_or_timed_out() {
 #[test]
 fn a_server_skips_queued_calls_that_were_dropped_or_have_expired() {
     each_native(|setup| {
-        let host = Host::with(|builder| builder.handlers(1));
+        let host = Host::with(Settings { handlers: 1, ..Default::default() });
         let lab = connect!(setup, &host.address, timeout(LONG));
         host.is_held.store(true, SeqCst);
         thread::scope(|scope| {

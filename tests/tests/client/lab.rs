@@ -4,13 +4,13 @@ use std::ops::Deref;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use rpc_smol::writable::BytesWritable;
-use rpc_smol::{Context, Exception, RemoteError, Reply, Server, ServerBuilder, message, service};
+use rpc_smol::{Context, Exception, RemoteError, Reply, message, service};
 use trunkline_tests::wait::until;
 
 use crate::clients::SHORT;
+use crate::servers::{AnyServer, Settings};
 
 #[message]
 #[derive(Debug, PartialEq)]
@@ -172,32 +172,27 @@ impl Feed for Handler {
     }
 }
 
-/// A running server. It derefs to its handlers' state.
+/// Running services. It derefs to their handlers' state.
 pub(crate) struct Host {
     pub(crate) address: String,
-    pub(crate) server: Server,
+    pub(crate) server: AnyServer,
     state: Arc<State>,
 }
 
 impl Host {
     pub(crate) fn start() -> Self {
-        Self::with(|builder| builder)
+        Self::with(Settings::default())
     }
 
-    pub(crate) fn with(settings: impl FnOnce(ServerBuilder) -> ServerBuilder) -> Self {
+    pub(crate) fn with(settings: Settings) -> Self {
         Self::at("127.0.0.1:0", settings).unwrap()
     }
 
-    pub(crate) fn at(
-        address: &str,
-        settings: impl FnOnce(ServerBuilder) -> ServerBuilder,
-    ) -> std::io::Result<Self> {
+    pub(crate) fn at(address: &str, settings: Settings) -> std::io::Result<Self> {
         let state = Arc::<State>::default();
-        let builder = Server::builder().readers(1).handlers(3).grace(Duration::from_millis(100));
-        let builder =
-            builder.service(LabService(Handler(state.clone()))).service(FeedService(Handler(state.clone())));
-        let server = settings(builder).bind(address)?;
-        Ok(Self { address: server.local_addr().to_string(), server, state })
+        let (lab, feed) = (LabService(Handler(state.clone())), FeedService(Handler(state.clone())));
+        let (server, address) = AnyServer::start(address, settings, lab, feed)?;
+        Ok(Self { address, server, state })
     }
 }
 

@@ -11,6 +11,7 @@ use trunkline_tests::wait::until;
 use crate::clients::{LONG, SHORT, each, each_native, fails, promptly};
 use crate::lab::{Host, lab_methods};
 use crate::relay::{Relay, refusing, silent};
+use crate::servers::Settings;
 
 #[test]
 fn after_a_lost_reply_the_marking_decides_whether_a_call_is_sent_again() {
@@ -70,7 +71,7 @@ fn a_copy_of_a_running_call_waits_for_it() {
 fn a_full_retry_cache_refuses_calls_as_not_run() {
     each(|setup| {
         let limits = rpc_smol::Limits { retry_cache_bytes: 100, ..Default::default() };
-        let host = Host::with(|builder| builder.limits(limits));
+        let host = Host::with(Settings { limits, ..Default::default() });
         let lab = connect!(setup, &host.address, max_retries(1));
         assert!(fails(lab.bump_once(), Busy, NotRun).contains("retry cache"));
         assert_eq!(lab.bump(), Ok(1));
@@ -146,7 +147,9 @@ fn a_server_that_is_lost_and_then_refuses_is_reported_as_lost() {
 #[test]
 fn an_authentication_error_comes_back_at_once_with_no_failover() {
     each(|setup| {
-        let guarded = || Host::with(|builder| builder.authenticate(|_| Err("who are you?".into())));
+        let guarded = || {
+            Host::with(Settings { authenticate: Some(|_| Err("who are you?".into())), ..Default::default() })
+        };
         let hosts = [guarded(), guarded()];
         let lab = connect!(setup, format!("{},{}", hosts[0].address, hosts[1].address));
         fails(promptly(|| lab.add(5, 6)), Unauthenticated, NotRun);
@@ -170,7 +173,8 @@ fn a_retriable_answer_brings_the_call_back_to_the_same_server_a_limited_number_o
 #[test]
 fn a_busy_server_is_tried_again_until_it_has_room() {
     each(|setup| {
-        let host = Host::with(|builder| builder.handlers(1).queue_size(1).refuse_when_busy(true));
+        let host =
+            Host::with(Settings { handlers: 1, queue_size: 1, refuse_when_busy: true, ..Default::default() });
         let lab = connect!(setup, &host.address);
         host.is_held.store(true, SeqCst);
         thread::scope(|scope| {

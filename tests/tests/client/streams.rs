@@ -9,6 +9,7 @@ use trunkline_tests::wait::until;
 use crate::clients::{LONG, SHORT, each, each_native, fails, promptly};
 use crate::lab::{FeedProxy, Host};
 use crate::relay::Relay;
+use crate::servers::Settings;
 
 #[test]
 fn a_stream_gives_all_its_items_and_may_outlive_the_default_timeout() {
@@ -71,7 +72,7 @@ fn a_stream_fails_over_from_a_standby_server_before_its_first_item() {
 #[test]
 fn each_threads_one_way_calls_arrive_in_order() {
     each_native(|setup| {
-        let host = Host::with(|builder| builder.handlers(1));
+        let host = Host::with(Settings { handlers: 1, ..Default::default() });
         let lab = connect!(setup, &host.address, timeout(LONG), ping_interval(LONG));
         let (lab, feed) = (&lab, &FeedProxy::new(&lab.client));
         thread::scope(|scope| {
