@@ -16,6 +16,9 @@ struct Embedding;
 #[doc = include_str!("../../docs/hadoop.md")]
 struct Hadoop;
 
+#[doc = include_str!("../../docs/proxy.md")]
+struct Proxy;
+
 #[doc = include_str!("../../docs/server.md")]
 struct Server;
 

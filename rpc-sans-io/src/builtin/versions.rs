@@ -86,6 +86,14 @@ pub struct SignatureRequest {
     pub rpc_kind: String,
 }
 
+impl SignatureRequest {
+    /// A request that every server answers with no exception, which a Hadoop daemon would log.
+    pub fn probe() -> Self {
+        let protocol = meta_info_methods::GetProtocolSignature::INFO.protocol;
+        Self { protocol: protocol.into(), rpc_kind: "RPC_PROTOCOL_BUFFER".into() }
+    }
+}
+
 /// A protocol's fingerprints.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct SignatureResponse {
@@ -120,7 +128,8 @@ impl Catalog {
     }
 
     fn check_known(&self, name: &str) -> Result<(), RemoteError> {
-        let is_known = KINDS.iter().any(|&(engine, _)| self.named(name, engine).next().is_some());
+        let is_known = name == meta_info_methods::GetProtocolSignature::INFO.protocol
+            || KINDS.iter().any(|&(engine, _)| self.named(name, engine).next().is_some());
         is_known
             .then_some(())
             .ok_or_else(|| RemoteError::with_class("java.lang.ClassNotFoundException", name))

@@ -8,10 +8,12 @@ use core::task::Waker;
 use bytes::Bytes;
 use rpc_proto::RpcError;
 use rpc_proto::body::CodecError;
-use rpc_proto::method::{Method, MethodInfo, MethodKind, Repeat};
+use rpc_proto::hadoop_protocols::{HadoopMethod, HadoopProtocol};
+use rpc_proto::method::{Engine, Method, MethodInfo, MethodKind, Repeat};
 use rpc_proto::wire::{Buffer, ClientId, Dialect, Target};
 
 use super::hedge::Hedge;
+use super::observers::Detour;
 use super::retry::Attempts;
 use super::{Items, LinkId, Options};
 use crate::Instant;
@@ -32,7 +34,8 @@ pub struct Request {
 #[derive(Clone, Debug)]
 pub(super) enum Name {
     Declared(&'static MethodInfo),
-    Raw(Box<TargetBuf>),
+    /// With what is known of the method, if it is one of Hadoop's own.
+    Raw(Box<(TargetBuf, Option<HadoopMethod>)>),
     /// No call at all: see [`Request::delivery`].
     Delivery,
 }
@@ -58,9 +61,15 @@ impl Request {
         Ok(Self { options, name: Name::Declared(M::INFO), kind: M::INFO.kind, body: body.into() })
     }
 
-    /// A call whose arguments are already bytes. It is sent again only if it was not run.
+    /// A call whose arguments are already bytes. It is sent again only if it was not run, or as the markings
+    /// of Hadoop's own methods allow.
     pub fn raw(target: Target<'_>, kind: MethodKind, body: Vec<u8>, options: Arc<Options>) -> Self {
-        Self { options, name: Name::Raw(Box::new(target.into())), kind, body: body.into() }
+        Self {
+            options,
+            name: Name::Raw(Box::new((target.into(), hadoop_method(target)))),
+            kind,
+            body: body.into(),
+        }
     }
 
     /// A call that any server of this wire answers, if only to say that it lacks the method.
@@ -68,7 +77,7 @@ impl Request {
         match wire {
             Dialect::Hadoop => Self::new::<meta_info_methods::GetProtocolSignature>(
                 wire,
-                &(SignatureRequest::default(),),
+                &(SignatureRequest::probe(),),
                 options,
             ),
             Dialect::Native | Dialect::Line => Self::new::<health_methods::Check>(wire, &(), options),
@@ -90,7 +99,7 @@ impl Request {
     pub fn names(&self) -> (&str, &str) {
         match &self.name {
             Name::Declared(info) => (info.protocol, info.name),
-            Name::Raw(target) => target.names(),
+            Name::Raw(raw) => raw.0.names(),
             Name::Delivery => ("", ""),
         }
     }
@@ -99,7 +108,7 @@ impl Request {
     pub(super) fn target(&self, wire: Dialect) -> Result<Target<'_>, RpcError> {
         match &self.name {
             Name::Declared(info) => Ok(info.target(wire)?),
-            Name::Raw(target) => Ok(target.view()),
+            Name::Raw(raw) => Ok(raw.0.view()),
             Name::Delivery => Err(CodecError::WireNotDeclared.into()),
         }
     }
@@ -114,8 +123,25 @@ impl Request {
 
     #[inline]
     pub(super) fn repeat(&self) -> Repeat {
-        self.info().map_or(Repeat::Never, |info| info.repeat)
+        match &self.name {
+            Name::Declared(info) => info.repeat,
+            _ => self.hadoop_method().map_or(Repeat::Never, |method| method.repeat),
+        }
     }
+
+    /// What is known of the method, if it is one of Hadoop's own.
+    pub(super) fn hadoop_method(&self) -> Option<HadoopMethod> {
+        match &self.name {
+            Name::Declared(info) => hadoop_method(info.target(Dialect::Hadoop).ok()?),
+            Name::Raw(raw) => raw.1,
+            Name::Delivery => None,
+        }
+    }
+}
+
+fn hadoop_method(target: Target<'_>) -> Option<HadoopMethod> {
+    let Target::Named { engine: Engine::Protobuf, protocol, method, .. } = target else { return None };
+    HadoopProtocol::named(protocol)?.method(method)
 }
 
 impl Payload {
@@ -184,6 +210,8 @@ pub(super) struct Call {
     pub(super) waker: Option<Waker>,
     /// A stream's items that its consumer has not taken, once it has opened.
     pub(super) items: Option<Box<Items>>,
+    /// The read that this call is a step of, on its way to an observer.
+    pub(super) detour: Option<Box<Detour>>,
 }
 
 pub(super) enum State {
@@ -211,6 +239,7 @@ impl Call {
             hedge: None,
             waker: None,
             items: None,
+            detour: None,
         }
     }
 

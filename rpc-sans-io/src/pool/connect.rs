@@ -125,6 +125,9 @@ impl<X> Pool<X> {
     }
 
     pub(super) fn open_link(&mut self, key: LinkKey, protocol: String) -> LinkId {
+        if key.client != self.client && key.lane == 0 {
+            self.close_surplus();
+        }
         self.serial += 1;
         let (id, settings, address) = (LinkId(self.serial), &self.settings, key.address.clone());
         // A line's tag comes from this id, and must differ each time that the port is opened.

@@ -21,7 +21,7 @@ const REMEMBERED: usize = 16_384;
 pub(super) struct IdsUse {
     /// [`UNUSED`], [`SPENT`] or the call's fingerprint.
     call: AtomicUsize,
-    is_forwarded: bool,
+    pub(super) is_forwarded: bool,
 }
 
 impl IdsUse {

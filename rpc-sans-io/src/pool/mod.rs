@@ -13,10 +13,12 @@ mod balance;
 mod call;
 mod connect;
 mod delivery;
+mod forwarded;
 mod given_ids;
 mod hedge;
 mod items;
 mod link;
+mod observers;
 mod placement;
 mod retry;
 mod settings;
@@ -75,6 +77,8 @@ pub struct Pool<X> {
     /// The highest state id from each list of servers, under its first.
     state_ids: BTreeMap<Arc<Address>, i64>,
     balancers: balance::Balancers,
+    /// What is known about the observers in each list of servers, under its first.
+    observers: BTreeMap<Arc<Address>, observers::Observers>,
     delivery: delivery::Delivery,
     /// The links whose servers count on another heartbeat.
     promised: BTreeSet<LinkId>,
@@ -110,6 +114,7 @@ impl<X> Pool<X> {
             bulky: Vec::new(),
             state_ids: BTreeMap::new(),
             balancers: balance::Balancers::default(),
+            observers: BTreeMap::new(),
             delivery: delivery::Delivery::default(),
             promised: BTreeSet::new(),
             streams: 0,
@@ -160,6 +165,9 @@ impl<X> Pool<X> {
         };
         self.calls.reserve();
         self.calls.insert(ticket.0, deadline, call);
+        if self.settings.observer_reads && !self.settings.balances {
+            self.begin_detour(ticket);
+        }
         match claimed {
             Ok(()) if awaits_delivery => self.await_delivery(ticket),
             Ok(()) => self.place(ticket),
@@ -212,6 +220,7 @@ impl<X> Pool<X> {
 
     /// Forgets a call, and tells a native server that has it. Gives whether the call may have run.
     pub fn cancel(&mut self, ticket: Ticket) -> Outcome {
+        self.calls.get_mut(ticket.0).into_iter().for_each(|call| call.detour = None);
         let outcome = self.abandon(ticket);
         if self.calls.get_mut(ticket.0).is_some_and(|call| !matches!(call.state, State::Ended(_))) {
             self.end(ticket, Err(RpcError::new(ErrorKind::Cancelled, outcome)).into());
@@ -278,6 +287,9 @@ impl<X> Pool<X> {
         }
         if call.hedge.is_some() {
             return self.end_hedged(ticket, answer).map_or((), |answer| self.end(ticket, answer));
+        }
+        if let Some(detour) = call.detour.take() {
+            return self.end_step(ticket, detour, answer);
         }
         if call.request.repeat() == Repeat::AtMostOnce && call.request.options.ids.is_none() {
             self.repeatable.remove(&call.id);

@@ -214,6 +214,7 @@ impl<X> Pool<X> {
             // Items may be with the consumer already.
             Some(_) if error.outcome() == Outcome::NotRun => Err(error.with_outcome(Outcome::Unknown)),
             Some(_) => Err(error),
+            None if call.detour.as_ref().is_some_and(|detour| detour.is_single_attempt()) => Err(error),
             None => call.attempts.judge(error, &call.request, &self.settings, self.now, jitter),
         };
         match verdict {

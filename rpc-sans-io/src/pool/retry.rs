@@ -93,7 +93,9 @@ impl Attempts {
                 let allowed = servers > 1 && self.failovers <= settings.max_failovers;
                 (allowed, true, wait(FAILOVER_BACKOFF, self.failovers, servers))
             }
-            _ if options.ids.is_some() && self.sent > 0 => (false, false, Duration::ZERO),
+            _ if options.ids.is_some() && self.sent > 0 && !outlasts_failover(request, &error) => {
+                (false, false, Duration::ZERO)
+            }
             kind => {
                 (self.retries, self.connects) = (self.retries.saturating_add(1), 0);
                 let moves_on = matches!(kind, ConnectionLost | Closing);
@@ -142,6 +144,14 @@ impl Attempts {
             _ => error,
         }
     }
+}
+
+/// Whether a proxy sends a call again although its caller owns the ids. A caller retries when it loses its own
+/// connection, but takes an error from the proxy as final, so the proxy must do that for its upstream connection.
+fn outlasts_failover(request: &Request, error: &RpcError) -> bool {
+    matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Closing)
+        && request.options.ids_use.as_ref().is_some_and(|ids| ids.is_forwarded)
+        && request.hadoop_method().is_some()
 }
 
 /// A server's own words tell more than a lost connection, and that more than one that was never made.

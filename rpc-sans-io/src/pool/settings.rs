@@ -46,6 +46,10 @@ pub struct Settings {
     pub balances: bool,
     /// Whether the pool asks for names to be looked up, or leaves them to whoever connects.
     pub resolves_names: bool,
+    /// On Hadoop's wire: whether reads go to an observer NameNode, if the list of servers has one.
+    pub observer_reads: bool,
+    /// How old the last `msync` may be when a read goes to an observer.
+    pub msync_interval: Duration,
     /// The token in a native hello.
     pub bearer_token: Option<Vec<u8>>,
     /// The security layers of each connection.
@@ -69,6 +73,8 @@ impl Default for Settings {
             shared_retry_cache: None,
             balances: false,
             resolves_names: true,
+            observer_reads: false,
+            msync_interval: Duration::MAX,
             bearer_token: None,
             connectors: Vec::new(),
         }
@@ -153,6 +159,11 @@ impl Options {
     /// Options for a call of the pool's own, which shares the connections of these and nothing else.
     pub(super) fn for_same_connection(&self) -> Self {
         Self { timeout: None, waits: false, metadata: MetadataBuf::default(), ids: None, ..self.clone() }
+    }
+
+    /// The servers that the calls go to.
+    pub fn servers(&self) -> impl Iterator<Item = &Address> {
+        self.servers.list.iter().map(|server| &**server)
     }
 
     /// Sends the calls to other servers.

@@ -99,6 +99,12 @@ impl<M: Mode> Builder<M> {
         /// Says that the Hadoop servers share a retry cache that remembers for this long, as NameNodes do
         /// for 10 minutes. Only then is an at-most-once call sent again on Hadoop's wire.
         shared_retry_cache: Duration,
+        /// Sends HDFS reads to an observer NameNode, if the list of servers has one. Such a read sees this client's
+        /// own writes, and other clients' up to the last `msync`. It is off by default, and on a client that balances.
+        observer_reads: bool,
+        /// Sets how old the last `msync` may be when a read goes to an observer. Zero asks before every read. By
+        /// default only the first read does.
+        msync_interval: Duration,
     }
 
     /// Reads Hadoop's site files from this directory, in place of `HADOOP_CONF_DIR` or `HADOOP_HOME`.

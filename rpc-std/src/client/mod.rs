@@ -183,6 +183,17 @@ impl<M: Mode> ClientOf<M> {
         self.engine.flush();
     }
 
+    /// Closes this handle's lane's connections, each once the calls that it has sent are answered. The calls that
+    /// it has not sent end as cancelled. A later call opens a new connection.
+    pub fn close_lane(&self) {
+        self.engine.close_lane(self.options.lane);
+    }
+
+    /// The servers that this handle calls.
+    pub fn servers(&self) -> Vec<Address> {
+        self.options.servers().cloned().collect()
+    }
+
     /// The counts of calls and connections, over all handles.
     pub fn stats(&self) -> ClientStats {
         self.engine.stats()

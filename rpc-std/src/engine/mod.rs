@@ -261,6 +261,15 @@ impl Engine {
         self.is_inherited() || lock(&self.state).pool.replace_servers(options, servers)
     }
 
+    pub(crate) fn close_lane(&self, lane: u32) {
+        if self.is_inherited() {
+            return;
+        }
+        let (now, mut state) = (clock::since_boot(), lock(&self.state));
+        state.pool.close_lane(lane, now);
+        self.leave(state);
+    }
+
     pub(crate) fn stats(&self) -> ClientStats {
         if self.is_inherited() { ClientStats::default() } else { lock(&self.state).pool.stats() }
     }

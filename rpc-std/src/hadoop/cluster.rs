@@ -8,6 +8,10 @@ use super::{Configuration, ConfigurationError};
 
 const NAMENODE_PORT: u16 = 8020;
 const DEFAULT_RETRY_CACHE: Duration = Duration::from_secs(600);
+const OBSERVER_PROVIDER: &str = "ObserverReadProxyProvider";
+const IP_PROVIDER: &str = "IPFailoverProxyProvider";
+const HDFS_PROVIDERS: [&str; 4] =
+    ["ConfiguredFailoverProxyProvider", "RequestHedgingProxyProvider", OBSERVER_PROVIDER, IP_PROVIDER];
 
 /// The daemons behind an address, and how to talk to them.
 #[derive(Default)]
@@ -17,6 +21,9 @@ pub(super) struct Cluster {
     pub(super) nameservice: Option<String>,
     /// For how long the servers all remember at-most-once calls, if they are known to.
     pub(super) retry_cache: Option<Duration>,
+    /// Whether the nameservice's provider asks for observer reads.
+    pub(super) observer_reads: bool,
+    pub(super) msync_interval: Option<Duration>,
     /// The kind of token that the servers take.
     pub(super) token_kind: &'static str,
     /// The key of their Kerberos principal.
@@ -41,7 +48,12 @@ impl Cluster {
         let name = if is_default { default_file_system(conf)? } else { name.into() };
         // Java ignores a port after a nameservice.
         let host = name.split(':').next().unwrap_or_default();
-        if let Some(servers) = name_nodes(conf, host)? {
+        let provider =
+            provider(conf, &format!("dfs.client.failover.proxy.provider.{host}"), &HDFS_PROVIDERS)?;
+        if let Some(servers) = name_nodes(conf, host, provider)? {
+            cluster.observer_reads = provider == Some(OBSERVER_PROVIDER);
+            cluster.msync_interval =
+                conf.time(&format!("dfs.client.failover.observer.auto-msync-period.{host}"))?;
             cluster.servers = servers;
             cluster.nameservice = Some(host.into());
         } else if is_default {
@@ -127,19 +139,16 @@ fn default_file_system(conf: &Configuration) -> Result<String, ConfigurationErro
 }
 
 /// The NameNodes of a nameservice, or `None` if `name` is not one.
-fn name_nodes(conf: &Configuration, name: &str) -> Result<Option<Vec<Address>>, ConfigurationError> {
-    let supported = [
-        "ConfiguredFailoverProxyProvider",
-        "RequestHedgingProxyProvider",
-        "ObserverReadProxyProvider",
-        "IPFailoverProxyProvider",
-    ];
-    let provider = provider(conf, &format!("dfs.client.failover.proxy.provider.{name}"), &supported)?;
+fn name_nodes(
+    conf: &Configuration,
+    name: &str,
+    provider: Option<&str>,
+) -> Result<Option<Vec<Address>>, ConfigurationError> {
     let ids_key = format!("dfs.ha.namenodes.{name}");
     let ids = conf.list(&ids_key)?;
     let is_listed = conf.list("dfs.nameservices")?.iter().any(|listed| listed == name);
     // With failover by IP address, the name is a host's that moves with the active NameNode.
-    if provider == Some("IPFailoverProxyProvider") || provider.is_none() && ids.is_empty() && !is_listed {
+    if provider == Some(IP_PROVIDER) || provider.is_none() && ids.is_empty() && !is_listed {
         return Ok(None);
     }
     let resolve_key = format!("dfs.client.failover.resolve-needed.{name}");

@@ -105,6 +105,8 @@ impl Source {
             max_failovers = conf.number(cluster.failovers_key)?;
             max_retries = conf.number("dfs.client.retry.max.attempts")?;
             shared_retry_cache = cluster.retry_cache.map(Some);
+            observer_reads = Some(cluster.observer_reads);
+            msync_interval = cluster.msync_interval;
         }
         Ok(())
     }

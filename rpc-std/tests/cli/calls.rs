@@ -138,7 +138,7 @@ fn ping_needs_no_reflection_and_speaks_both_wires() {
     );
     assert!(run("ping", format!("hdfs://{address}"), &[]).ok().contains("answered in"));
     run("list", address, &[]).fails(3, "turn its reflection on");
-    run("list", format!("hdfs://{address}"), &[]).fails(2, "only `ping`");
+    run("list", format!("hdfs://{address}"), &[]).fails(2, "give --descriptors");
 }
 
 #[test]

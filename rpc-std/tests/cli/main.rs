@@ -2,6 +2,7 @@
 
 mod addresses;
 mod calls;
+mod hadoop;
 mod reflection;
 mod services;
 mod untrusted;

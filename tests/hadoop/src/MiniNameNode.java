@@ -103,6 +103,10 @@ final class MiniNameNode {
       } else if (line.startsWith("stop ")) {
         cluster.shutdownNameNode(Integer.parseInt(line.substring("stop ".length())));
         Peer.OUT.println("stopped");
+      } else if (line.startsWith("activate ")) {
+        active = Integer.parseInt(line.substring("activate ".length()));
+        cluster.transitionToActive(active);
+        Peer.OUT.println("active " + active);
       } else if (line.startsWith("audit ")) {
         Peer.OUT.println(Audit.LAST.getOrDefault(line.substring("audit ".length()), "none"));
       } else if (line.equals("yarn")) {

@@ -23,7 +23,7 @@ public final class Peer {
     switch (options.word(0, "COMMAND")) {
       case "server" -> TestServer.run(options);
       case "client" -> Suites.run(options);
-      case "namenode" -> MiniNameNode.run(options);
+      case "namenode", "bench-namenode" -> MiniNameNode.run(options);
       case "token-file" -> Tokens.writeFile(options);
       case "configuration" -> SiteFiles.print(options);
       case "protocols" -> Protocols.print();

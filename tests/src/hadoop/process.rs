@@ -39,6 +39,11 @@ impl Daemon {
         self.line()
     }
 
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Sends it SIGTERM, and gives how it ended.
     pub fn stop(&mut self) -> ExitStatus {
         if self.child.try_wait().unwrap().is_none() {

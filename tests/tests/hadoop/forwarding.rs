@@ -13,7 +13,7 @@ use trunkline_tests::hadoop::{Servant, server};
 use crate::context::{Watched, WitnessProxy};
 use crate::support::{CounterProtocolProxy, NOWHERE, alice, bind, counter, lose_first_reply};
 
-fn forwarding_to(upstream: impl Display) -> ServerBuilder {
+pub(crate) fn forwarding_to(upstream: impl Display) -> ServerBuilder {
     let upstream =
         AsyncClient::builder().hadoop().user("proxy").connect_retries(0).connect(upstream).unwrap();
     Server::builder().readers(1).fallback(move |call: RawCall| {

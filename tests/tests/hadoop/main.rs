@@ -12,14 +12,17 @@ mod forwarding;
 mod frames;
 mod given_ids;
 mod java;
+mod mock_namenode;
 #[path = "../../../examples/hadoop/protocol.rs"]
 mod namenode;
 mod nameservices;
+mod observer_reads;
 mod observers;
 mod openings;
 mod other_peers;
 mod outcomes;
 mod protocols;
+mod proxy;
 mod site;
 mod site_files;
 mod support;

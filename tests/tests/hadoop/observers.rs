@@ -6,13 +6,13 @@ use trunkline_tests::hadoop::{Daemon, peer};
 use crate::namenode::*;
 use crate::support::alice;
 
-fn make(client: &Client, path: &str) {
+pub(crate) fn make(client: &Client, path: &str) {
     let request =
         MkdirsRequest { path: path.into(), permission: Permission { mode: 0o755 }, create_parent: false };
     assert!(NameNodeProxy::new(client).mkdirs(request).unwrap().result);
 }
 
-fn exists(client: &Client, path: &str) -> bool {
+pub(crate) fn exists(client: &Client, path: &str) -> bool {
     NameNodeProxy::new(client).get_file_info(FileInfoRequest { path: path.into() }).unwrap().status.is_some()
 }
 

@@ -53,6 +53,9 @@ pub(crate) type Reply = Result<Vec<u8>, Error<Vec<u8>>>;
 
 impl Call {
     pub(crate) fn run(self) -> Result<(), Failure> {
+        if self.server.is_hadoop() {
+            return crate::hadoop::call(&self.server, &self.method, &self.args);
+        }
         let client = self.server.client()?;
         let (call, mut out) = (self.prepare(&client)?, io::stdout().lock());
         for reply in call.send(&client) {

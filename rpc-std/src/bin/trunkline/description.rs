@@ -42,7 +42,7 @@ impl Protocol {
 pub(crate) fn fetch(server: &Server, client: &Client) -> Result<Vec<Protocol>, Failure> {
     if server.is_hadoop() {
         return Err(Failure::Usage(
-            "Hadoop's wire describes no types: only `ping` takes an hdfs:// address".into(),
+            "Hadoop's wire describes no types: this subcommand needs the native one".into(),
         ));
     }
     let (started, mut bytes, mut whole) = (Instant::now(), Vec::new(), None);

@@ -16,13 +16,16 @@ use crate::types::{Type, declared, joined};
 pub(crate) struct List {
     #[command(flatten)]
     server: Server,
-    /// Also prints the built-in protocols
+    /// Also prints the built-in protocols, or all the types of a descriptor set
     #[arg(long, short)]
     all: bool,
 }
 
 impl List {
     pub(crate) fn run(self) -> Result<(), Failure> {
+        if self.server.is_hadoop() {
+            return crate::hadoop::list(&self.server.hadoop, self.all);
+        }
         let mut protocols = description::fetch(&self.server, &self.server.client()?)?;
         protocols.retain(|protocol| self.all || !protocol.is_builtin());
         let mut out = io::stdout().lock();

@@ -4,6 +4,7 @@ mod call;
 mod description;
 mod failure;
 mod from_json;
+mod hadoop;
 mod list;
 mod load;
 mod ping;
@@ -26,6 +27,8 @@ enum Command {
     Call(call::Call),
     /// Checks that a server answers
     Ping(ping::Ping),
+    /// Prints whether each of a Hadoop cluster's daemons is active, on standby or an observer
+    HaState(hadoop::HaState),
     /// Calls a method many times, and prints the rate and a latency histogram
     Load(load::Load),
 }
@@ -35,6 +38,8 @@ Examples:
   trunkline list 127.0.0.1:8020
   trunkline call 127.0.0.1:8020 ClientProtocol.add 5 6
   trunkline ping unix:/run/app.sock
+  trunkline ha-state hdfs://prod-ns
+  trunkline call hdfs://prod-ns getFileInfo '{\"src\": \"/\"}' --descriptors hadoop.binpb
   trunkline load 127.0.0.1:8020 ClientProtocol.add 5 6 --duration 10s
 
 Exit status:
@@ -48,6 +53,7 @@ fn main() -> ExitCode {
         Command::List(list) => list.run(),
         Command::Call(call) => call.run(),
         Command::Ping(ping) => ping.run(),
+        Command::HaState(state) => state.run(),
         Command::Load(load) => load.run(),
     };
     done.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

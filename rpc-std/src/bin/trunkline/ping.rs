@@ -48,7 +48,7 @@ impl Ping {
     /// A server with no health check shows that it is alive by saying so.
     fn check(&self, client: &Client) -> Result<(), Failure> {
         let answer = match self.server.is_hadoop() {
-            true => MetaInfoProxy::new(client).get_protocol_signature(SignatureRequest::default()).map(drop),
+            true => MetaInfoProxy::new(client).get_protocol_signature(SignatureRequest::probe()).map(drop),
             false => HealthProxy::new(client).check(),
         };
         match answer {

@@ -17,11 +17,13 @@ const MAX_FILE: u64 = 4 << 20;
 
 #[derive(Args)]
 pub(crate) struct Server {
-    /// HOST:PORT, unix:PATH, or a serial port as /dev/ttyUSB0, COM3 or serial:PATH@BAUD
+    /// HOST:PORT, unix:PATH, hdfs://NAME, yarn://, or a serial port as /dev/ttyUSB0, COM3 or serial:PATH@BAUD
     #[arg(value_name = "ADDR")]
     pub(crate) address: String,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    pub(crate) hadoop: crate::hadoop::HadoopOptions,
 }
 
 #[derive(Args)]
@@ -58,6 +60,11 @@ struct Options {
 impl Server {
     /// A client, which connects with its first call.
     pub(crate) fn client(&self) -> Result<Client, Failure> {
+        self.client_with(None)
+    }
+
+    /// The same, with a time limit for each call that `--timeout` overrides.
+    pub(crate) fn client_with(&self, timeout: Option<Duration>) -> Result<Client, Failure> {
         let (options, mut builder) = (&self.options, Client::builder());
         let usage = |error: io::Error| Failure::Usage(error.to_string());
         if let Some(user) = &options.user {
@@ -73,7 +80,7 @@ impl Server {
         }
         let client =
             builder.connect(&self.address).map_err(|error| Failure::Usage(error.detail().to_string()))?;
-        Ok(options.timeout.map_or_else(|| client.clone(), |timeout| client.with_timeout(timeout)))
+        Ok(options.timeout.or(timeout).map_or_else(|| client.clone(), |timeout| client.with_timeout(timeout)))
     }
 
     pub(crate) fn timeout(&self) -> Duration {
@@ -81,7 +88,12 @@ impl Server {
     }
 
     pub(crate) fn is_hadoop(&self) -> bool {
-        Address::parse_list(&self.address).is_ok_and(|(_, is_hdfs)| is_hdfs)
+        self.is_yarn()
+            || self.address.to_ascii_lowercase().split(',').any(|one| one.trim().starts_with("hdfs://"))
+    }
+
+    pub(crate) fn is_yarn(&self) -> bool {
+        self.address.trim().to_ascii_lowercase().starts_with("yarn://")
     }
 
     pub(crate) fn is_serial(&self) -> bool {
