@@ -156,24 +156,29 @@ impl Calls {
         self.table.get_mut(id).filter(|entry| entry.replier.to().id == id && !entry.replier.is_one_way())
     }
 
-    /// Takes a call out, unless it is out already.
+    /// Takes a call out, unless it is out already. `take` may keep parts of its entry.
     #[inline]
-    pub(super) fn remove(&mut self, ticket: Ticket, shared: &Shared) -> Option<Entry> {
-        self.get(ticket)?;
-        let entry = self.table.remove(ticket.key)?;
-        self.all.subtract(&entry);
+    pub(super) fn remove<T>(
+        &mut self,
+        ticket: Ticket,
+        shared: &Shared,
+        take: impl FnOnce(&mut Entry) -> T,
+    ) -> Option<T> {
+        let entry = self.table.get_mut(ticket.key).filter(|entry| entry.ticket.serial == ticket.serial)?;
+        self.all.subtract(entry);
         if entry.stream.is_some() {
-            self.streams.subtract(&entry);
+            self.streams.subtract(entry);
             if shared.methods[ticket.method].placement == Placement::Thread {
                 shared.budget.release_stream_thread();
             }
         } else if entry.replier.is_one_way() {
-            self.one_way.subtract(&entry);
+            self.one_way.subtract(entry);
         }
         if let Some(cancellation) = entry.cancellation.as_ref().filter(|_| entry.is_cached) {
             cancellation.remove_attempt();
         }
-        Some(entry)
+        let taken = take(entry);
+        self.table.remove_with(ticket.key, |_| taken)
     }
 
     /// The calls that `choose` gives `true` for.

@@ -162,6 +162,12 @@ impl Monitor {
         stats::snapshot(&self.0)
     }
 
+    /// How many calls wait in the endpoint's [`CallQueue`]. It takes no lock.
+    #[inline]
+    pub fn queue_len(&self) -> usize {
+        self.0.counters.queue_len.get()
+    }
+
     /// Whether the host may log an event that a peer can cause. It shares the endpoint's 20 a second.
     pub fn may_log(&self, now: Instant) -> bool {
         self.0.log.allows(now)

@@ -23,8 +23,8 @@ use rpc_proto::wire::{Failure, Window};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::budget::{Account, GRANULE, Holdings};
-use super::calls::{Calls, Ticket};
-use super::sync::Mutex;
+use super::calls::{Calls, Entry, Ticket};
+use super::sync::{Mutex, OwnCacheLines};
 use super::{Call, ConnectionInfo, Shared};
 use crate::Instant;
 use crate::security::Admitted;
@@ -96,7 +96,7 @@ pub(super) struct ConnectionState {
     pub(super) peer: Option<SocketAddr>,
     pub(super) admitted: OnceBox<Admitted>,
     pub(super) wakeup: Box<dyn Wakeup>,
-    state: Mutex<State>,
+    state: OwnCacheLines<Mutex<State>>,
     /// Copies from `state`, so that the common case takes no lock. They are written under the lock.
     pub(super) is_clogged: AtomicBool,
     pub(super) has_held_calls: AtomicBool,
@@ -218,7 +218,7 @@ impl ConnectionState {
             peer,
             admitted: OnceBox::new(),
             wakeup,
-            state: Mutex::new(state),
+            state: OwnCacheLines(Mutex::new(state)),
             is_clogged: false.into(),
             has_held_calls: false.into(),
             abandon_count: 0.into(),
@@ -252,14 +252,16 @@ impl ConnectionState {
 
     #[inline]
     fn update_and_wake<T>(&self, change: impl FnOnce(&mut State) -> T, may_wake_host: bool) -> T {
-        let mut state = self.state.lock();
+        let mut state = self.state.0.lock();
         let result = change(&mut state);
         self.settle(&mut state);
         let wakes_host = may_wake_host && !state.is_attended && state.needs_turn(&self.endpoint);
         state.is_attended |= wakes_host;
         let wakers = (!state.to_wake.is_empty()).then(|| core::mem::take(&mut state.to_wake));
         drop(state);
-        wakers.into_iter().flatten().for_each(Waker::wake);
+        if let Some(wakers) = wakers {
+            wakers.into_iter().for_each(Waker::wake);
+        }
         if wakes_host {
             self.wakeup.wake();
         }
@@ -306,7 +308,7 @@ impl State {
     /// Ends a call with `frames` as its last. Gives `false`, and drops them, if it had been abandoned.
     #[inline]
     pub(super) fn finish(&mut self, ticket: Ticket, frames: &mut Vec<u8>, shared: &Shared) -> bool {
-        let was_open = self.calls.remove(ticket, shared).is_some();
+        let was_open = self.calls.remove(ticket, shared, |_| ()).is_some();
         match was_open {
             true => self.queue(frames),
             false => ticket.release_abandoned(shared),
@@ -316,19 +318,24 @@ impl State {
 
     /// Takes a call out of the table before it has ended, and lets its handler know.
     pub(super) fn abandon(&mut self, ticket: Ticket, why: Abandonment, shared: &Shared) {
-        let Some(entry) = self.calls.remove(ticket, shared) else { return };
+        let take = |entry: &mut Entry| {
+            (entry.replier, entry.is_cached, entry.cancellation.take(), entry.stream.take())
+        };
+        let Some((replier, is_cached, cancellation, stream)) = self.calls.remove(ticket, shared, take) else {
+            return;
+        };
         ticket.count_as_abandoned(shared);
         self.abandon_count = self.abandon_count.wrapping_add(1);
-        self.to_wake.extend(entry.stream.and_then(|stream| stream.waker));
+        self.to_wake.extend(stream.and_then(|stream| stream.waker));
         let may_come_back = match why {
             Abandonment::Cancelled => false,
-            Abandonment::Disconnected => entry.is_cached,
+            Abandonment::Disconnected => is_cached,
             Abandonment::Failed(failure) => {
-                entry.replier.responder(self.pipe.frames()).fail(failure);
+                replier.responder(self.pipe.frames()).fail(failure);
                 false
             }
         };
-        if let Some(cancellation) = entry.cancellation.filter(|_| !may_come_back) {
+        if let Some(cancellation) = cancellation.filter(|_| !may_come_back) {
             cancellation.set(&mut self.to_wake);
         }
     }

@@ -79,6 +79,8 @@ pub struct Percentiles {
     pub max: Duration,
 }
 
+/// Threads write these all the time, so they share no cache line with what they only read.
+#[repr(align(64))]
 pub(super) struct Counters {
     pub(super) connections: Gauge,
     pub(super) queue_len: Gauge,

@@ -9,6 +9,10 @@ use slab::Slab;
 #[cfg(not(feature = "std"))]
 pub(super) use spin::Mutex;
 
+/// Keeps a value that threads write for every call off the cache lines of the fields that they only read.
+#[repr(align(64))]
+pub(super) struct OwnCacheLines<T>(pub(super) T);
+
 /// Runs the user's code, and gives `None` if it panics. The panic hook has reported the panic by then.
 #[cfg(feature = "std")]
 #[inline]

@@ -258,7 +258,7 @@ impl<X> Pool<X> {
         options.servers = Arc::new(servers);
         let Ok(request) = Request::probe(self.settings.wire, Arc::new(options)) else { return };
         let (client, id) = self.take_id();
-        let mut call = Call::new(request, client, id, self.now + LEFT_OUT);
+        let mut call = Call::new(request, client, id, self.now + LEFT_OUT, 0);
         call.attempts.is_probe = true;
         let ticket = self.insert(call);
         self.place(ticket);

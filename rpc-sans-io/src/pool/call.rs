@@ -225,8 +225,8 @@ pub(super) enum State {
 
 impl Call {
     #[inline]
-    pub(super) fn new(request: Request, client: ClientId, id: u64, deadline: Instant) -> Self {
-        let (state, attempts) = (State::Resting, Attempts::default());
+    pub(super) fn new(request: Request, client: ClientId, id: u64, deadline: Instant, server: usize) -> Self {
+        let (state, attempts) = (State::Resting, Attempts::at(server));
         Self {
             request,
             client,

@@ -74,9 +74,9 @@ impl Call {
     fn copy(&self, ticket: Ticket) -> Self {
         let mut occupied = self.hedge.as_ref().map_or(Vec::new(), |hedge| hedge.occupied.clone());
         occupied.push(self.attempts.server);
-        let mut copy = Self::new(self.request.clone(), self.client, self.id, self.deadline);
+        let mut copy =
+            Self::new(self.request.clone(), self.client, self.id, self.deadline, self.attempts.server);
         copy.hedge = Some(Box::new(Hedge { original: Some(ticket), copy: None, occupied }));
-        copy.attempts.server = self.attempts.server;
         copy.attempts.server = copy.next_server();
         copy.attempts.sent = self.attempts.sent;
         copy.attempts.memory = self.attempts.memory;

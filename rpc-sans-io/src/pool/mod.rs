@@ -135,7 +135,7 @@ impl<X> Pool<X> {
 
     /// Starts a call. It stays in the pool until you take its answer or cancel it.
     #[inline]
-    pub fn start(&mut self, request: Request, now: Instant) -> Ticket {
+    pub fn start(&mut self, mut request: Request, now: Instant) -> Ticket {
         self.now = self.now.max(now);
         let options = &request.options;
         let deadline = self.now + options.timeout.unwrap_or(self.settings.timeout);
@@ -158,11 +158,9 @@ impl<X> Pool<X> {
             MethodKind::Stream => self.streams += 1,
         }
         let awaits_delivery = matches!(request.name, Name::Delivery);
-        let mut call = Call::new(request, client, id, deadline);
-        call.attempts.server = match self.settings.balances && !awaits_delivery {
-            true => self.balance(&mut call.request),
-            false => server,
-        };
+        let server =
+            if self.settings.balances && !awaits_delivery { self.balance(&mut request) } else { server };
+        let call = Call::new(request, client, id, deadline, server);
         self.calls.reserve();
         self.calls.insert(ticket.0, deadline, call);
         if self.settings.observer_reads && !self.settings.balances {

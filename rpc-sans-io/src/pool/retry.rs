@@ -52,6 +52,12 @@ pub(super) struct Retry {
 }
 
 impl Attempts {
+    /// None yet. The first goes to this place in the list of servers.
+    #[inline]
+    pub(super) fn at(server: usize) -> Self {
+        Self { server, ..Self::default() }
+    }
+
     /// Decides on the next attempt after `error`, or gives the error that ends the call. `jitter` is
     /// between 0.5 and 1.5.
     pub(super) fn judge(

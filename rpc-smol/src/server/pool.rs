@@ -10,13 +10,11 @@
 //! - If a reply is unflushed, the responder is watching, or the handler that left it has not let go of the lock.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rpc_sans_io::Instant;
-use rpc_sans_io::endpoint::{Call, CallQueue, Endpoint, Output};
+use rpc_sans_io::endpoint::{Call, CallQueue, Endpoint, Monitor, Output};
 use rpc_std::clock::{now, recent};
 
 /// How long replies gather while a handler goes from one quick call to the next.
@@ -28,8 +26,7 @@ const TICK: Duration = Duration::from_millis(1);
 pub(super) struct HandlerPool {
     state: Mutex<State>,
     needs_watching: Condvar,
-    /// A copy of the queue's length, for readers to go by without the lock.
-    len: AtomicUsize,
+    monitor: Monitor,
     capacity: usize,
 }
 
@@ -69,20 +66,24 @@ impl HandlerPool {
             is_watched: false,
             closes_at: None,
         };
-        Self { state: Mutex::new(state), needs_watching: Condvar::new(), len: AtomicUsize::new(0), capacity }
+        Self {
+            state: Mutex::new(state),
+            needs_watching: Condvar::new(),
+            monitor: endpoint.monitor(),
+            capacity,
+        }
     }
 
     /// Whether the queue would not be overfull with this many more calls.
     #[inline]
     pub(super) fn has_room_for(&self, calls: usize) -> bool {
-        self.len.load(Relaxed) + calls <= self.capacity
+        self.monitor.queue_len() + calls <= self.capacity
     }
 
     /// Queues calls under one lock, with one wake-up.
     pub(super) fn submit(&self, calls: impl Iterator<Item = Call>) {
         let mut state = self.state.lock();
         calls.for_each(|call| state.queue.push(call));
-        self.len.store(state.queue.len(), Relaxed);
         self.restore_invariants(&mut state);
     }
 
@@ -99,7 +100,6 @@ impl HandlerPool {
         let mut state = self.state.lock();
         let calls: Vec<_> = std::iter::from_fn(|| state.queue.pop()).collect();
         let mut unflushed = std::mem::take(&mut state.unflushed);
-        self.len.store(0, Relaxed);
         drop(state);
         drop(calls);
         flush(&mut unflushed);
@@ -126,7 +126,6 @@ impl HandlerPool {
                 }
                 continue;
             };
-            self.len.store(state.queue.len(), Relaxed);
             let is_quick = call.is_quick();
             if !is_quick || recent() - state.unflushed_since > GATHERING {
                 std::mem::swap(&mut state.unflushed, &mut flushing);

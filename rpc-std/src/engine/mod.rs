@@ -395,10 +395,15 @@ impl Engine {
 /// Takes a lock even if a thread has panicked under it, so that one call's panic does not spread to all.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.try_lock().unwrap_or_else(|_| lock_contended(mutex))
+}
+
+#[cold]
+fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     for _ in 0..YIELDS_BEFORE_SLEEP {
-        match mutex.try_lock() {
-            Ok(guard) => return guard,
-            Err(_) => std::thread::yield_now(),
+        std::thread::yield_now();
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
         }
     }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
