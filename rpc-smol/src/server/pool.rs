@@ -108,11 +108,12 @@ impl HandlerPool {
     /// A handler's thread.
     pub(super) fn work(&self, endpoint: &Endpoint) {
         let (mut state, mut flushing) = (self.state.lock(), Vec::new());
-        let has_work = Arc::new(Condvar::new());
+        let (has_work, mut previous) = (Arc::new(Condvar::new()), None);
         while state.closes_at.is_none_or(|deadline| recent() < deadline) {
             state.visits += 1;
             let Some(call) = state.queue.pop() else {
                 state.drains += 1;
+                previous = None;
                 if !state.unflushed.is_empty() {
                     std::mem::swap(&mut state.unflushed, &mut flushing);
                     self.unlocked(&mut state, flushing.len() < MANY_WRITES, || flush(&mut flushing));
@@ -132,15 +133,16 @@ impl HandlerPool {
             }
             let (output, spent) = self.unlocked(&mut state, is_quick && flushing.len() < MANY_WRITES, || {
                 flush(&mut flushing);
-                endpoint.run(call, recent())
+                endpoint.run_after(previous.take(), call, recent())
             });
             state.queue.charge(&output, spent, recent());
             if state.unflushed.is_empty() {
                 state.unflushed_since = recent();
             }
             if state.unflushed.last() != Some(&output) {
-                state.unflushed.push(output);
+                state.unflushed.push(output.clone());
             }
+            previous = Some(output);
         }
         drop(state);
         self.clear();

@@ -55,6 +55,8 @@ const FAN_OUT: usize = 2;
 /// How often a thread that finds a lock held lets others run before it sleeps. The lock is held briefly, so
 /// with many threads on one client a few yields cost less than a sleep and a wake-up.
 const YIELDS_BEFORE_SLEEP: usize = 8;
+/// How often it first spins, twice as long each time, in case the holder is running on another core.
+const SPINS_BEFORE_YIELD: usize = 3;
 /// How long calls wait for woken tasks that may never be polled.
 const TASK_PATIENCE: Duration = Duration::from_micros(500);
 
@@ -400,8 +402,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cold]
 fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    for _ in 0..YIELDS_BEFORE_SLEEP {
-        std::thread::yield_now();
+    for round in 0..SPINS_BEFORE_YIELD + YIELDS_BEFORE_SLEEP {
+        match round < SPINS_BEFORE_YIELD {
+            true => (0..4 << round).for_each(|_| std::hint::spin_loop()),
+            false => std::thread::yield_now(),
+        }
         if let Ok(guard) = mutex.try_lock() {
             return guard;
         }

@@ -33,15 +33,16 @@ impl Incoming {
         if now - self.arrived >= endpoint.log.slow_call || self.state.interceptors_asked() > 0 {
             self.report(ended, started, now);
         }
-        let fatal = ended.err().filter(|failure| self.state.is_fatal(failure));
+        let fatal = match &ended {
+            Err(failure) if self.state.is_fatal(failure) => Some(failure.message),
+            _ => None,
+        };
         let frames = self.body.storage();
         let finish = |state: &mut State| {
             let was_open = state.finish(ticket, frames, endpoint);
-            if let Some(failure) = fatal.filter(|_| was_open) {
+            if let Some(cause) = fatal.filter(|_| was_open) {
                 // The client has been told why, and its other calls may have run.
-                state.fault.get_or_insert(
-                    RpcError::new(ErrorKind::Closing, Outcome::Unknown).because(failure.message),
-                );
+                state.fault.get_or_insert(RpcError::new(ErrorKind::Closing, Outcome::Unknown).because(cause));
             }
             was_open
         };

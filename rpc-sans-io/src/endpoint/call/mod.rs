@@ -211,7 +211,17 @@ impl Endpoint {
     #[inline]
     #[must_use = "the reply is not written until the `Output` is flushed"]
     pub fn run(&self, call: Call, now: Instant) -> (Output, Duration) {
-        let (output, method) = (Output(call.0.state.connection.clone()), &self.shared.methods[call.method()]);
+        self.run_after(None, call, now)
+    }
+
+    /// Like [`run`](Self::run), for a thread that still has the output of its `previous` call. If this call is on
+    /// the same connection it gives that back, which costs less than another.
+    #[inline]
+    #[must_use = "the reply is not written until the `Output` is flushed"]
+    pub fn run_after(&self, previous: Option<Output>, call: Call, now: Instant) -> (Output, Duration) {
+        let (connection, method) = (&call.0.state.connection, &self.shared.methods[call.method()]);
+        let previous = previous.filter(|output| Arc::ptr_eq(&output.0, connection));
+        let output = previous.unwrap_or_else(|| Output(connection.clone()));
         if method.placement != Placement::Pool {
             let cause = "the server's host gave this call to `Endpoint::run`, and it needs `Endpoint::start`";
             call.refuse(Failure::not_run(ErrorKind::Unsupported, cause));
