@@ -16,13 +16,20 @@ pub(super) struct Delivery {
     pending: BTreeMap<Ticket, Option<Arc<Address>>>,
     /// The requests that wait for all the one-way calls before them, in order.
     waiting: VecDeque<Ticket>,
-    /// Why a call that ended well may not have arrived, until a waiting request has been told.
-    doubt: Option<RpcError>,
+    doubt: Option<Doubt>,
     /// How many calls ended well and then lost their connection.
     pub(super) lost: u64,
     /// The first long one-way call. It and all later ones take the bulk connections, where they keep their
     /// order and delay no other call.
     first_long: Option<Ticket>,
+}
+
+/// The calls that ended well and may not have arrived, until a request that waited for them has been told.
+struct Doubt {
+    /// All of them lie from `first` to `last`.
+    first: Ticket,
+    last: Ticket,
+    error: RpcError,
 }
 
 impl Delivery {
@@ -45,6 +52,11 @@ impl Delivery {
             return false;
         };
         self.pending.range(..first).any(|(_, server)| server == own)
+    }
+
+    fn add_doubt(&mut self, ticket: Ticket, error: impl FnOnce() -> RpcError) {
+        let doubt = self.doubt.get_or_insert_with(|| Doubt { first: ticket, last: ticket, error: error() });
+        (doubt.first, doubt.last) = (doubt.first.min(ticket), doubt.last.max(ticket));
     }
 }
 
@@ -80,14 +92,15 @@ impl<X> Pool<X> {
             self.delivery.lost += 1;
             let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown);
             let cause = format_args!("one-way calls were not acknowledged: {}", cause.detail());
-            self.delivery.doubt = Some(error.because(cause));
+            let error = error.because(cause);
+            self.delivery.add_doubt(ticket, || error);
             self.settle_delivery(ticket);
         }
     }
 
     /// Notes a one-way call that was written to a server that acknowledges none.
     pub(super) fn give_up_delivery(&mut self, ticket: Ticket) {
-        self.delivery.doubt.get_or_insert_with(|| {
+        self.delivery.add_doubt(ticket, || {
             RpcError::new(ErrorKind::Unsupported, Outcome::Unknown)
                 .because("the server does not acknowledge one-way calls")
         });
@@ -95,18 +108,20 @@ impl<X> Pool<X> {
     }
 
     fn end_waiting(&mut self) {
-        let mut was_told = false;
+        let mut last_told = None;
         while let Some(&ticket) = self.delivery.waiting.front()
             && self.delivery.pending.first_key_value().is_none_or(|(&first, _)| ticket < first)
         {
             self.delivery.waiting.pop_front();
             if !self.is_ready(ticket) {
-                was_told = true;
-                self.end(ticket, self.delivery.doubt.clone().map_or(Ok(()), Err).into());
+                last_told = Some(ticket);
+                let doubt = self.delivery.doubt.as_ref().filter(|doubt| doubt.first < ticket);
+                self.end(ticket, doubt.map_or(Ok(()), |doubt| Err(doubt.error.clone())).into());
             }
         }
-        if was_told {
-            self.delivery.doubt = None;
+        // A request answers only for the calls before it. The loss of a later one is kept for the next.
+        if let Some(told) = last_told {
+            self.delivery.doubt.take_if(|doubt| doubt.last < told);
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use rpc_sans_io::method::{Method, MethodKind};
 use rpc_sans_io::pool::{Action, LinkId, Options, Pool, Request, Settings, Ticket};
 use rpc_sans_io::server::{Event, Server};
 use rpc_sans_io::transport::Address;
@@ -199,4 +200,30 @@ fn hadoops_call_ids_start_again_under_a_new_client_id() {
     });
     assert_eq!((last.1, first.1), (hadoop::MAX_CALL_ID, 1));
     assert_ne!(last.0, first.0);
+}
+
+#[test]
+fn a_wait_for_earlier_one_way_calls_does_not_hide_the_loss_of_a_later_one() {
+    let mut rig = Rig::new(Dialect::Native, "192.0.2.1:80", 1);
+    let one_way = |rig: &mut Rig, server| {
+        let (target, options) =
+            (Add::INFO.target(rig.wire).unwrap(), Options::new(vec![Address::Ip(server)]));
+        let request = Request::raw(target, MethodKind::OneWay, vec![2, 4], Arc::new(options));
+        (rig.pool.start(request, rig.now), rig.dials(server))
+    };
+    let wait = |rig: &mut Rig| rig.pool.start(Request::delivery(rig.options.clone()), rig.now);
+
+    let (unsent, _) = one_way(&mut rig, ip(1));
+    let early = wait(&mut rig);
+    // The rig's servers acknowledge nothing.
+    let (unacknowledged, link) = one_way(&mut rig, ip(2));
+    rig.serve(link);
+    assert_eq!(rig.ended(unacknowledged), Some(Ok(())));
+    rig.pool.cancel(unsent);
+
+    let late = wait(&mut rig);
+    assert_eq!(rig.ended(late).unwrap().unwrap_err().outcome(), Outcome::Unknown);
+    assert_eq!(rig.ended(early), Some(Ok(())));
+    let last = wait(&mut rig);
+    assert_eq!(rig.ended(last), Some(Ok(())));
 }
