@@ -210,6 +210,7 @@ impl<X> Pool<X> {
         {
             call.deadline = self.now + self.settings.timeout;
         }
+        let is_busy = error.kind() == ErrorKind::Busy;
         let verdict = match call.items {
             // Items may be with the consumer already.
             Some(_) if error.outcome() == Outcome::NotRun => Err(error.with_outcome(Outcome::Unknown)),
@@ -225,6 +226,9 @@ impl<X> Pool<X> {
             Ok(retry) => {
                 if retry.moves_on {
                     call.move_on(self.now);
+                } else if is_busy && call.replica().is_some() && call.has_choice() {
+                    // A busy replica works, so later calls may still choose it.
+                    call.attempts.server = call.next_server();
                 }
                 let due = call.deadline.min(self.now + retry.delay);
                 self.calls.set_timer(ticket.0, due);

@@ -11,7 +11,7 @@ use rpc_sans_io::pool::{Action, LinkId, Options, Pool, Request, Settings, Ticket
 use rpc_sans_io::serve::Responder;
 use rpc_sans_io::server::{Event, Server};
 use rpc_sans_io::transport::Address;
-use rpc_sans_io::wire::{Dialect, Inbox};
+use rpc_sans_io::wire::{Dialect, Failure, Inbox};
 use rpc_sans_io::{Error, ErrorKind, Instant, Outcome, RemoteError, service};
 
 use self::replica_methods::{Once, Read, Write};
@@ -35,6 +35,8 @@ enum Health {
     /// It answers each call after this long.
     Up(Duration),
     Standby,
+    /// It refuses each call, as with a full queue.
+    Busy,
     /// Its system takes connections and bytes, and it reads none.
     Frozen,
     /// It refuses connections.
@@ -167,7 +169,13 @@ impl Rig {
                 _ => (MILLI, Err(RemoteError::standby("ask another"))),
             };
             let mut reply = Vec::new();
-            call.replier().responder(&mut reply).finish::<Read>(&result);
+            match self.health[server] {
+                Health::Busy => call
+                    .replier()
+                    .responder(&mut reply)
+                    .fail(Failure::not_run(ErrorKind::Busy, "Server too busy")),
+                _ => call.replier().responder(&mut reply).finish::<Read>(&result),
+            }
             connection.replies.push((self.now + delay, reply));
         }
         connection.replies.extend((!signals.is_empty()).then_some((self.now, signals)));
@@ -297,6 +305,15 @@ mod balanced {
 
     fn balancing(wire: Dialect, health: &[Health]) -> Rig {
         Rig::new(wire, health, |settings| settings.balances = true)
+    }
+
+    #[test]
+    fn a_call_that_a_busy_replica_refuses_goes_to_another() {
+        for wire in WIRES {
+            let mut rig = balancing(wire, &[Health::Busy, QUICK]);
+            (0..20).for_each(|_| assert_eq!(rig.call::<Write>(), Ok(1)));
+            assert!(rig.calls[0] > 0);
+        }
     }
 
     /// Makes calls that must not run twice, `in_flight` at a time, for so long. Gives each server's share.
