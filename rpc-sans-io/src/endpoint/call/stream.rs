@@ -148,7 +148,13 @@ impl StreamSender {
             }
             state.queue(frames);
             unsent = state.pipe.unsent();
-            Some(self.producer.has_credit() && !state.is_clogged(&connection.endpoint))
+            let is_clogged = state.is_clogged(&connection.endpoint);
+            if is_clogged {
+                // Streams are woken when this flag falls. Another thread may free the budget before `update`
+                // looks at it again, and the flag would then never have risen.
+                connection.is_clogged.store(true, Relaxed);
+            }
+            Some(self.producer.has_credit() && !is_clogged)
         });
         frames.clear();
         if unsent >= WRITTEN_EARLY {
