@@ -114,7 +114,10 @@ impl Connection {
         if is_read || !self.may_get_one_way_calls() || matches!(self.phase, Phase::Opening) {
             return self.end(cause, now);
         }
-        self.phase = Phase::Disconnected(until);
+        // A host reports a hang-up at every turn, and the table must not be searched each time.
+        if matches!(core::mem::replace(&mut self.phase, Phase::Disconnected(until)), Phase::Disconnected(_)) {
+            return;
+        }
         let held = self.update(|state, endpoint| {
             state.break_socket();
             abandon_all(state, endpoint, |_| Abandonment::Disconnected);
