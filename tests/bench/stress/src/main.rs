@@ -1,6 +1,7 @@
 //! Measures what hostile and heavy clients cost a server with default limits. It needs Linux's `/proc`.
 
 mod fairness;
+mod leaving;
 mod memory;
 mod service;
 mod soak;
@@ -61,6 +62,7 @@ fn main() -> Result<ExitCode> {
     println!("| Figure | Target | native, blocking | native, async | Hadoop, blocking | Hadoop, async |");
     println!("|---|---|---|---|---|---|");
     let mut is_met = loads(Duration::from_secs(options.seconds))?;
+    is_met &= leavers()?;
     if options.soak_seconds > 0 {
         let rows = [
             ("Soak: connections, thousands", Target::None),
@@ -94,11 +96,27 @@ fn loads(time: Duration) -> Result<bool> {
     is_met &= report(stalled, SETUPS.map(memory::stalled))?;
     let fair =
         [("The light user's p99, ms", AtMost(15.0)), ("The heavy user's calls a second", AtLeast(250.0))];
-    Ok(is_met & report(fair, SETUPS.map(|setup| fairness::run(setup, time)))?)
+    is_met &= report(fair, SETUPS.map(|setup| fairness::run(setup, time)))?;
+    let bystander = [("A bystander's p99, ms", AtMost(20.0))];
+    Ok(is_met & report(bystander, SETUPS.map(|setup| fairness::bystander(setup, time)))?)
 }
 
-/// Prints a row for each of the figures that every set-up gave. Gives whether all meet their targets.
-fn report<const N: usize>(rows: [(&str, Target); N], columns: [Result<[f64; N]>; 4]) -> Result<bool> {
+fn leavers() -> Result<bool> {
+    let polls = [
+        ("100,000 abandoned polls: a new client's call, ms", Target::AtMost(100.0)),
+        ("What they hold, MiB", Target::None),
+    ];
+    let is_met = report(polls, SETUPS.map(leaving::polls))?;
+    let native = SETUPS.into_iter().filter(|setup| setup.wire == Dialect::Native);
+    let one_way = [("A million one-way calls of a client that leaves: lost", Target::AtMost(0.0))];
+    Ok(is_met & report(one_way, native.map(leaving::one_way))?)
+}
+
+/// Prints a row for each of the figures that the first set-ups gave. Gives whether all meet their targets.
+fn report<const N: usize>(
+    rows: [(&str, Target); N],
+    columns: impl IntoIterator<Item = Result<[f64; N]>>,
+) -> Result<bool> {
     let (columns, mut is_met) = (columns.into_iter().collect::<Result<Vec<_>>>()?, true);
     for (row, (name, target)) in rows.into_iter().enumerate() {
         let (words, allowed) = match target {
@@ -113,7 +131,7 @@ fn report<const N: usize>(rows: [(&str, Target); N], columns: [Result<[f64; N]>;
             is_met &= mark.is_empty();
             print!(" {figure:.digits$}{mark} |");
         }
-        println!();
+        println!("{}", " n/a |".repeat(SETUPS.len() - columns.len()));
     }
     Ok(is_met)
 }

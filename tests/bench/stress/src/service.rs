@@ -1,13 +1,17 @@
 //! The server's process.
 
 use std::io::Read;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Sender, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rpc_smol::writable::Text;
-use rpc_smol::{RemoteError, Reply, Server, service};
+use rpc_smol::{RemoteError, Reply, Server, Stream, service};
 
 const WORK: Duration = Duration::from_millis(2);
+
+static COUNTED: AtomicI32 = AtomicI32::new(0);
 
 type Bytes = Result<Text, RemoteError>;
 
@@ -20,6 +24,23 @@ pub trait Stress {
     fn pad(&self, data: Text, len: i32) -> Result<Text, RemoteError>;
     /// Takes 2 ms.
     fn work(&self) -> Result<i32, RemoteError>;
+    /// Never answers, and never asks whether its caller has left.
+    #[deferred]
+    fn poll(&self) -> Result<i32, RemoteError>;
+    /// How many polls have started, and one-way calls have ended.
+    fn counted(&self) -> Result<i32, RemoteError>;
+    /// Gives the length of `data`.
+    fn upload(&self, data: Text) -> Result<i32, RemoteError>;
+}
+
+/// What only the native wire has.
+#[service]
+pub trait Native {
+    /// Computes for 1 ms an item, without end.
+    fn compute(&self) -> impl Iterator<Item = Result<u32, u32>>;
+    /// Takes longer than sending it does.
+    #[one_way]
+    fn note(&self);
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -33,8 +54,12 @@ pub fn serve(kind: Kind, handlers: Option<usize>) -> crate::Result<()> {
     let (sender, deferred) = channel::<Box<dyn FnOnce() + Send>>();
     std::thread::spawn(move || deferred.into_iter().for_each(|answer| answer()));
     let builder = match kind {
-        Kind::Blocking => Server::builder().service(StressService(Handler(sender))),
-        Kind::Async => Server::builder().async_service(AsyncStressService(Handler(sender))),
+        Kind::Blocking => {
+            Server::builder().service(StressService(Handler(sender))).service(NativeService(NativeHandler))
+        }
+        Kind::Async => Server::builder()
+            .async_service(AsyncStressService(Handler(sender)))
+            .async_service(AsyncNativeService(NativeHandler)),
     };
     let server =
         handlers.into_iter().fold(builder, |builder, count| builder.handlers(count)).bind("127.0.0.1:0")?;
@@ -72,6 +97,19 @@ impl Stress for Handler {
         std::thread::sleep(WORK);
         Ok(0)
     }
+
+    fn poll(&self, reply: Reply<i32, RemoteError>) {
+        COUNTED.fetch_add(1, Relaxed);
+        std::mem::forget(reply);
+    }
+
+    fn counted(&self) -> Result<i32, RemoteError> {
+        Ok(COUNTED.load(Relaxed))
+    }
+
+    fn upload(&self, data: Text) -> Result<i32, RemoteError> {
+        data.0.len().try_into().map_err(RemoteError::new)
+    }
 }
 
 impl AsyncStress for Handler {
@@ -91,5 +129,49 @@ impl AsyncStress for Handler {
     async fn work(&self) -> Result<i32, RemoteError> {
         smol::Timer::after(WORK).await;
         Ok(0)
+    }
+
+    async fn poll(&self) -> Result<i32, RemoteError> {
+        COUNTED.fetch_add(1, Relaxed);
+        // A task that nothing can wake would be dropped.
+        smol::Timer::after(Duration::from_secs(3_600)).await;
+        Ok(0)
+    }
+
+    async fn counted(&self) -> Result<i32, RemoteError> {
+        Stress::counted(self)
+    }
+
+    async fn upload(&self, data: Text) -> Result<i32, RemoteError> {
+        Stress::upload(self, data)
+    }
+}
+
+fn spin(time: Duration) {
+    let began = Instant::now();
+    while began.elapsed() < time {}
+}
+
+struct NativeHandler;
+
+impl Native for NativeHandler {
+    fn compute(&self) -> impl Iterator<Item = Result<u32, u32>> {
+        std::iter::repeat(Ok(0)).inspect(|_| spin(Duration::from_millis(1)))
+    }
+
+    fn note(&self) {
+        spin(Duration::from_micros(3));
+        COUNTED.fetch_add(1, Relaxed);
+    }
+}
+
+impl AsyncNative for NativeHandler {
+    fn compute(&self) -> impl Stream<Item = Result<u32, u32>> + Unpin {
+        smol::stream::iter(Native::compute(self))
+    }
+
+    async fn note(&self) {
+        smol::Timer::after(WORK).await;
+        Native::note(self);
     }
 }
