@@ -11,5 +11,7 @@ mod metrics;
 mod process;
 mod raw;
 mod shutdown;
+#[cfg(unix)]
+mod socket_file;
 mod stats;
 mod timers;
