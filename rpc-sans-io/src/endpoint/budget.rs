@@ -154,3 +154,78 @@ impl Account {
         self.has_overdraft
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+    const NOTHING: Holdings = Holdings { requests: 0, inbox: 0, unsent: 0 };
+
+    fn holding(held: Holdings, budget: &Budget) -> Account {
+        let mut account = Account::default();
+        account.settle(held, budget);
+        account
+    }
+
+    #[test]
+    fn only_a_budget_that_is_spent_mostly_on_replies_holds_large_replies_back() {
+        let budget = Budget::new(Limits::default());
+        let mut account = holding(Holdings { unsent: 511 * MIB, ..NOTHING }, &budget);
+        assert!(!budget.is_spent() && !budget.is_spent_on_replies());
+        account.settle(Holdings { requests: 256 * MIB, unsent: 256 * MIB, ..NOTHING }, &budget);
+        assert!(budget.is_spent() && !budget.is_spent_on_replies());
+        account.settle(Holdings { requests: 255 * MIB, unsent: 257 * MIB, ..NOTHING }, &budget);
+        assert!(budget.is_spent_on_replies());
+    }
+
+    #[test]
+    fn the_ceiling_is_four_frames_above_the_budget() {
+        let budget = Budget::new(Limits::default());
+        budget.charge(1024 * MIB);
+        assert!(!budget.is_past_ceiling());
+        budget.charge(1);
+        assert!(budget.is_past_ceiling());
+    }
+
+    #[test]
+    fn one_frame_at_a_time_may_finish_past_the_budget() {
+        let budget = Budget::new(Limits { server_bytes: MIB, ..Limits::default() });
+        let [mut first, mut second] = [(); 2].map(|()| holding(Holdings { inbox: MIB, ..NOTHING }, &budget));
+        assert!(first.takes_bytes(MIB, &budget) && !second.takes_bytes(MIB, &budget));
+        assert!(Account::default().takes_bytes(GRANULE - 1, &budget), "a small frame must not wait");
+        first.settle(Holdings { requests: MIB, ..NOTHING }, &budget);
+        assert!(!second.takes_bytes(MIB, &budget));
+        first.settle(NOTHING, &budget);
+        assert!(second.takes_bytes(MIB, &budget));
+    }
+
+    #[test]
+    fn the_budget_follows_what_is_held_and_ends_empty_with_its_overdraft_free() {
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let budget = Budget::new(Limits { server_bytes: 4 * MIB, ..Limits::default() });
+            let mut peers: [(Account, Holdings); 5] = Default::default();
+            for _ in 0..1_000 {
+                let (account, held) = &mut peers[random.usize(..5)];
+                let bytes = random.usize(..2 * MIB) >> random.u8(..12);
+                match random.u8(..3) {
+                    0 if account.takes_bytes(held.inbox, &budget) => held.inbox = bytes,
+                    1 => held.unsent = bytes,
+                    _ => held.requests = bytes,
+                }
+                account.settle(*held, &budget);
+                let held: usize =
+                    peers.iter().map(|(_, held)| held.requests + held.inbox + held.unsent).sum();
+                assert!(held - budget.used() < 5 * GRANULE, "seed {seed}");
+                assert!(
+                    peers.iter().filter(|(account, _)| account.has_overdraft()).count() <= 1,
+                    "seed {seed}"
+                );
+            }
+            peers.iter_mut().for_each(|(account, _)| account.settle(NOTHING, &budget));
+            assert_eq!((budget.used(), budget.unsent.load(Relaxed)), (0, 0), "seed {seed}");
+            assert!(holding(Holdings { inbox: 5 * MIB, ..NOTHING }, &budget).takes_bytes(5 * MIB, &budget));
+        }
+    }
+}

@@ -51,3 +51,18 @@ impl Throttle {
         Some(core::mem::take(&mut self.dropped))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    use super::*;
+
+    #[test]
+    fn a_throttle_passes_twenty_events_a_second_and_counts_the_rest() {
+        let mut throttle = Throttle::default();
+        let mut pass = |millis| throttle.pass(Instant::from_millis(millis));
+        assert_eq!(Vec::from_iter((0..100).filter_map(&mut pass)), [0; 20]);
+        assert_eq!([1_000, 1_001].map(pass), [Some(80), Some(0)]);
+    }
+}

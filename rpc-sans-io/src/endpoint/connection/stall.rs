@@ -147,3 +147,121 @@ impl StallDetector {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STALLED: &str = "the client stalled in the middle of a frame";
+    const NOT_READING: &str = "the client does not read its replies";
+
+    fn quiet() -> Observation {
+        Observation { is_open: true, received: 50, sent: 50, ..Observation::default() }
+    }
+
+    /// Looks whenever the detector asks to, for up to an hour. Gives the second at which it closes, and why.
+    fn fate(mut seen_at: impl FnMut(u64) -> Observation) -> Option<(u64, &'static str)> {
+        let (mut detector, mut now) = (StallDetector::new(Instant::ZERO), Instant::ZERO);
+        while now - Instant::ZERO < Duration::from_secs(3_600) {
+            let second = (now - Instant::ZERO).as_secs();
+            match detector.check(seen_at(second), &Limits::default(), now) {
+                Verdict::Close(failure) => return Some((second, failure.message)),
+                Verdict::Keep { until, .. } => {
+                    assert!(until > now);
+                    now = until;
+                }
+            }
+        }
+        None
+    }
+
+    #[test]
+    fn a_handshake_gets_ten_seconds_however_much_it_sends() {
+        let seen = |second| Observation { is_open: false, received: second << 20, ..quiet() };
+        assert_eq!(fate(seen), Some((10, "the handshake took too long")));
+    }
+
+    #[test]
+    fn an_idle_connection_is_looked_at_once_more_and_closed_after_five_minutes() {
+        let mut looks = 0;
+        let seen = |_| {
+            looks += 1;
+            quiet()
+        };
+        assert_eq!(fate(seen), Some((300, "the connection was idle")));
+        assert_eq!(looks, 2);
+    }
+
+    #[test]
+    fn pings_long_calls_and_a_pause_keep_a_connection_open() {
+        assert_eq!(fate(|second| Observation { received: second, ..quiet() }), None);
+        assert_eq!(fate(|_| Observation { calls: 1, ..quiet() }), None);
+        assert_eq!(fate(|_| Observation { calls: 1, is_paused: true, unread: 10, ..quiet() }), None);
+    }
+
+    #[test]
+    fn a_client_whose_pings_or_calls_cannot_get_through_gets_pongs() {
+        let pongs = |seen| {
+            let verdict = StallDetector::new(Instant::ZERO).check(seen, &Limits::default(), Instant::ZERO);
+            matches!(verdict, Verdict::Keep { pong: true, .. })
+        };
+        let busy = Observation { calls: 1, ..quiet() };
+        let paused = Observation { is_paused: true, ..busy };
+        let stuck = [paused, Observation { is_full: true, ..busy }, Observation { unread: 1, ..quiet() }];
+        assert_eq!(stuck.map(pongs), [true; 3]);
+        assert_eq!([Observation { unsent: 1, ..paused }, busy, quiet()].map(pongs), [false; 3]);
+    }
+
+    #[test]
+    fn a_peer_lives_if_it_moves_16_kib_in_time_and_is_dropped_if_it_trickles() {
+        for (rate, lives) in [(0, false), (40, false), (500, false), (600, true), (100_000, true)] {
+            let sending = |second| {
+                let unread = 4 + second * rate;
+                Observation { unread: unread as usize, received: 50 + unread, ..quiet() }
+            };
+            assert_eq!(fate(sending), (!lives).then_some((32, STALLED)));
+            let reading = |second| Observation { unsent: 1 << 20, sent: second * rate / 10, ..quiet() };
+            assert_eq!(fate(reading), (!lives).then_some((302, NOT_READING)));
+        }
+    }
+
+    #[test]
+    fn a_peer_that_is_always_in_the_middle_of_another_small_frame_has_not_stalled() {
+        assert_eq!(fate(|second| Observation { unread: 5, received: 50 + 20 * second, ..quiet() }), None);
+        assert_eq!(fate(|second| Observation { unsent: 5, sent: 50 + 20 * second, ..quiet() }), None);
+    }
+
+    #[test]
+    fn a_client_with_a_window_may_rest_until_memory_is_short() {
+        let resting = Observation { has_window: true, ..quiet() };
+        let [sending, reading] = [Observation { unread: 5, ..resting }, Observation { unsent: 5, ..resting }];
+        assert_eq!([sending, reading].map(|seen| fate(|_| seen)), [None; 2]);
+        let short = |seen| fate(|second| Observation { is_memory_short: second >= 100, ..seen });
+        assert_eq!([sending, reading].map(short), [Some((100, STALLED)), Some((100, NOT_READING))]);
+    }
+
+    #[test]
+    fn a_client_without_a_window_may_leave_its_replies_until_its_latest_deadline() {
+        let seen = Observation { unsent: 5, latest_deadline: Instant::from_millis(999_000), ..quiet() };
+        assert_eq!(fate(|_| seen), Some((1_000, NOT_READING)));
+    }
+
+    #[test]
+    fn when_memory_is_short_a_client_that_leaves_large_replies_goes_first() {
+        let short = Observation { is_memory_short: true, has_window: true, ..quiet() };
+        let fates = [LARGE_REPLY, LARGE_REPLY - 1].map(|unsent| fate(|_| Observation { unsent, ..short }));
+        assert_eq!(fates, [Some((4, NOT_READING)), Some((32, NOT_READING))]);
+    }
+
+    #[test]
+    fn silence_closes_a_connection_only_after_a_promise_that_could_be_heard() {
+        let promised = Observation { calls: 1, heartbeat: Some(Duration::from_secs(3)), ..quiet() };
+        assert_eq!(fate(|_| promised), Some((32, "the client has gone silent")));
+        let seldom = Observation { heartbeat: Some(Duration::from_secs(60)), ..promised };
+        assert_eq!(fate(|_| seldom), Some((182, "the client has gone silent")));
+        let heard = |second| Observation { received_at: Instant::from_millis(second * 1_000), ..promised };
+        assert_eq!(fate(heard), None);
+        assert_eq!(fate(|_| Observation { is_paused: true, ..promised }), None);
+        assert_eq!(fate(|_| Observation { heartbeat: None, ..promised }), None);
+    }
+}

@@ -351,3 +351,6 @@ impl<T> RetryCache<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
