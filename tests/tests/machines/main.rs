@@ -3,6 +3,7 @@
 
 mod allocation;
 mod decoding;
+mod endpoint;
 mod hosting;
 mod packs;
 mod pair;
