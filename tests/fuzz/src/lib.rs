@@ -18,7 +18,7 @@ pub fn script<'a, S: Arbitrary<'a>>(bytes: &'a [u8]) -> (Dialect, Vec<S>) {
 }
 
 /// Up to 31 bytes, which leaves input for the steps that follow.
-fn short<'a>(input: &mut Unstructured<'a>) -> arbitrary::Result<&'a [u8]> {
+pub fn short<'a>(input: &mut Unstructured<'a>) -> arbitrary::Result<&'a [u8]> {
     let len = input.int_in_range(0..=31)?;
     input.bytes(input.len().min(len))
 }

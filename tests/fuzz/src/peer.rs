@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use arbitrary::Arbitrary;
 use rpc_sans_io::wire::{
-    Buffer, Dialect, Failure, Framer, Inbox, MAX_FRAME, PREAMBLE_LEN, ReplyTo, Request, Response, Welcome,
+    Buffer, Dialect, Extensions, Failure, Framer, Inbox, MAX_FRAME, PREAMBLE_LEN, ReplyTo, Request, Response,
+    Welcome, Window,
 };
 use rpc_sans_io::{ErrorKind, Outcome};
 
@@ -15,6 +16,12 @@ pub enum Say<'a> {
         incarnation: bool,
         retention_s: u8,
         max_frame: Option<u8>,
+        has_window: bool,
+    },
+    Window {
+        calls: u8,
+        bytes: u16,
+        acknowledged: u8,
     },
     Reply {
         call: u8,
@@ -73,6 +80,12 @@ pub struct Peer {
     pub heard: Vec<ReplyTo>,
     /// What the client has yet to read.
     pub said: VecDeque<u8>,
+    /// Whether the client has promised another heartbeat.
+    pub is_promised: bool,
+    has_made_noise: bool,
+    has_empty_window: bool,
+    /// Whether the client knows that its window is empty, so that no call may come.
+    expects_no_call: bool,
 }
 
 impl Peer {
@@ -82,7 +95,17 @@ impl Peer {
             framer.write_preamble(&mut said.writer()).unwrap();
         }
         let (inbox, has_preamble) = (Inbox::default(), wire == Dialect::Line);
-        Self { framer, inbox, has_preamble, heard: Vec::new(), said: said.into() }
+        Self {
+            framer,
+            inbox,
+            has_preamble,
+            heard: Vec::new(),
+            said: said.into(),
+            is_promised: false,
+            has_made_noise: false,
+            has_empty_window: false,
+            expects_no_call: false,
+        }
     }
 
     /// Takes a client's bytes, which must be well formed.
@@ -94,19 +117,41 @@ impl Peer {
             && let Some(frame) = self.framer.next_frame(&mut input).unwrap()
         {
             self.framer.tag = frame.tag;
-            if let (Request::Call(call), _) = self.framer.read_request(frame.bytes).unwrap() {
-                self.heard.push(call.reply_to());
+            match self.framer.read_request(frame.bytes).unwrap().0 {
+                Request::Call(call) => {
+                    assert!(!self.expects_no_call, "a call was sent outside the window");
+                    self.heard.push(call.reply_to());
+                }
+                Request::Heartbeat(millis) => self.is_promised = millis > 0,
+                _ => {}
             }
         }
     }
 
+    /// Tells it that a client which keeps to windows has sent all that it has framed.
+    pub fn note_flushed(&mut self) {
+        self.expects_no_call = self.has_empty_window && self.said.is_empty() && !self.has_made_noise;
+    }
+
     pub fn say(&mut self, say: &Say<'_>) {
         let to = |call: u8| self.heard.iter().rev().nth(usize::from(call % 8)).copied().unwrap_or_default();
+        let mut extensions = Vec::new();
         let (response, body): (_, &[u8]) = match *say {
-            Say::Welcome { incarnation, retention_s, max_frame } => {
+            Say::Window { .. } if self.framer.wire == Dialect::Hadoop => return,
+            Say::Window { calls, bytes, acknowledged } => {
+                let (calls, bytes, acknowledged) =
+                    ((calls % 8).into(), bytes.into(), (acknowledged % 8).into());
+                self.has_empty_window = self.framer.wire == Dialect::Native && (calls == 0 || bytes == 0);
+                self.expects_no_call &= self.has_empty_window;
+                (Response::Window(Window { calls, bytes, acknowledged }), &[])
+            }
+            Say::Welcome { incarnation, retention_s, max_frame, has_window } => {
+                if has_window {
+                    Extensions::WINDOW.write(&mut extensions.writer());
+                }
                 let (incarnation, retention_ms) = (incarnation.into(), u32::from(retention_s) * 1000);
                 let max_frame = max_frame.map_or(MAX_FRAME, u32::from);
-                (Response::Welcome(Welcome { incarnation, retention_ms, max_frame }), &[])
+                (Response::Welcome(Welcome { incarnation, retention_ms, max_frame }), &extensions)
             }
             Say::Reply { call, state_id, body } => {
                 (Response::Reply { to: to(call), state_id: state_id.map(i64::from), ended: Ok(()) }, body)
@@ -125,7 +170,11 @@ impl Peer {
             Say::Reset(call) => (Response::Reset(call.map(|call| to(call).id)), &[]),
             Say::Pong => (Response::Pong, &[]),
             Say::GoAway => (Response::GoAway, &[]),
-            Say::Noise(bytes) => return self.said.extend(bytes),
+            Say::Noise(bytes) => {
+                self.has_made_noise = true;
+                self.expects_no_call = false;
+                return self.said.extend(bytes);
+            }
         };
         let frame = crate::written(|out| {
             self.framer.write_response(&response, out, |out| {

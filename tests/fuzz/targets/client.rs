@@ -7,7 +7,7 @@ use std::time::Duration;
 use arbitrary::Arbitrary;
 use rpc_sans_io::client::{Client, Event};
 use rpc_sans_io::method::Method;
-use rpc_sans_io::wire::{Buffer, Dialect, Hello, Inbox};
+use rpc_sans_io::wire::{Buffer, Dialect, Extensions, Hello, Inbox};
 use rpc_sans_io::{ErrorKind, Fixed, Growable, Instant, Outcome, RpcError, Storage};
 use trunkline_fuzz::{Peer, Say, calc_methods, feed_methods, script};
 
@@ -18,6 +18,7 @@ enum Step<'a> {
     OneWay,
     Cancel(u8),
     Grant(u8, u64),
+    Heartbeat(u16),
     Send,
     Say(Say<'a>),
     Receive(u8),
@@ -41,7 +42,8 @@ impl<S: Storage, B: Buffer + Default> Run<S, B> {
         let (client, peer, now) = (Client::new(wire, [7; 16]), Peer::new(wire), Instant::ZERO);
         let (inbox, out, waiting) = Default::default();
         let mut run = Self { wire, client, inbox, out, peer, now, waiting };
-        run.client.open(Hello::default(), &mut run.out).unwrap();
+        let extensions = if wire == Dialect::Native { Extensions::WINDOW } else { Extensions::default() };
+        run.client.open(Hello { extensions, ..Hello::default() }, &mut run.out).unwrap();
         for (waiter, step) in steps.iter().chain([&Step::Wait(u16::MAX)]).enumerate() {
             run.take(waiter, step);
             assert_eq!(run.client.in_flight(), run.waiting.len());
@@ -76,6 +78,9 @@ impl<S: Storage, B: Buffer + Default> Run<S, B> {
                 );
             }
             Step::Grant(id, credit) => drop(self.client.grant(u64::from(id % 16), credit, &mut self.out)),
+            Step::Heartbeat(millis) => {
+                self.client.heartbeat(Duration::from_millis(millis.into()), &mut self.out)
+            }
             Step::Send => self.peer.hear(&std::mem::take(&mut self.out)),
             Step::Say(ref say) => self.peer.say(say),
             Step::Receive(count) => {

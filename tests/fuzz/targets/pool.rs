@@ -1,5 +1,6 @@
 //! The pool under any order of operations. Each call ends once, by its deadline, and wakes its caller.
-//! Unless a server refuses it, a call that is not safe to repeat is sent once, and "not run" is true.
+//! Unless a server refuses it, a call that is not safe to repeat is sent once, and "not run" is true. No call is
+//! sent into an empty window, and a pool that rests owes no heartbeat.
 #![no_main]
 
 use std::collections::BTreeMap;
@@ -36,6 +37,7 @@ enum Step<'a> {
     Wait(u16),
     /// Connects, sends and receives all that can be.
     Flow,
+    Rest,
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug, PartialEq)]
@@ -46,6 +48,7 @@ enum Kind {
     AtMostOnce,
     OneWay,
     Stream,
+    Delivery,
 }
 
 struct Call {
@@ -98,7 +101,16 @@ impl Run {
                 for link in Vec::from_iter(self.peers.keys().rev().take(8).copied()) {
                     self.connect(link);
                     self.receive(link, usize::MAX);
-                    while self.send(link, usize::MAX).is_some() {}
+                    self.flush(link);
+                }
+            }
+            Step::Rest => {
+                self.pool.rest();
+                for link in Vec::from_iter(self.peers.keys().copied()) {
+                    self.flush(link);
+                    // A link that is still open can be read, if only for no bytes.
+                    let is_open = self.receive(link, 0).is_some();
+                    assert!(!is_open || !self.peers[&link].is_promised, "a resting pool owes a heartbeat");
                 }
             }
         }
@@ -115,6 +127,7 @@ impl Run {
             Kind::AtMostOnce => Request::new::<calc_methods::Fail>(wire, &("once",), options),
             Kind::OneWay => Request::new::<feed_methods::Note>(wire, &("note",), options),
             Kind::Stream => Request::new::<feed_methods::Count>(wire, &(3,), options),
+            Kind::Delivery => Ok(Request::delivery(options)),
         };
         let ticket = self.pool.start(request.ok()?, self.now);
         self.started += 1;
@@ -150,6 +163,11 @@ impl Run {
         self.peers.get_mut(&link)?.hear(&chunk[..count]);
         self.pool.handle_sent(link, count);
         Some(())
+    }
+
+    fn flush(&mut self, link: LinkId) {
+        while self.send(link, usize::MAX).is_some() {}
+        self.peers.get_mut(&link).unwrap().note_flushed();
     }
 
     fn receive(&mut self, link: LinkId, most: usize) -> Option<()> {
@@ -224,6 +242,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         run.collect();
     }
     assert!(run.calls.is_empty());
+    for &link in run.peers.keys() {
+        run.pool.handle_error(link, "reset", run.now);
+    }
+    assert_eq!(run.pool.undelivered(), 0, "a one-way call has outlived its connection");
     if !run.was_refused {
         assert!(
             run.not_run.iter().all(|&id| run.times_heard(id) == 0),
