@@ -26,8 +26,6 @@ const ONE_WAY_WAIT: Duration = Duration::from_millis(200);
 const STREAM_WAIT: Duration = Duration::from_secs(5);
 /// How many times faster a stream is assumed to be able to become, when a shutdown judges whether it can end.
 const SPEED_MARGIN: f64 = 4.0;
-const STREAM_CUT: Failure<'static> =
-    Failure::new(ErrorKind::Closing, Outcome::Failed, "the server is shutting down");
 
 /// The times of a shutdown.
 #[derive(Clone, Copy)]
@@ -344,7 +342,12 @@ fn abandon_all(state: &mut State, endpoint: &Shared, why: impl Fn(&Entry) -> Aba
 
 fn end_streams(state: &mut State, endpoint: &Shared, mut choose: impl FnMut(&mut Entry) -> bool) {
     for ticket in state.calls.select(|entry| entry.stream.is_some() && choose(entry)) {
-        state.abandon(ticket, Abandonment::Failed(STREAM_CUT), endpoint);
+        // The handler of a stream that is not open may not have started.
+        let stream = state.calls.get(ticket).and_then(|entry| entry.stream.as_ref());
+        let outcome =
+            if stream.is_some_and(|stream| stream.is_open) { Outcome::Failed } else { Outcome::Unknown };
+        let failure = Failure::new(ErrorKind::Closing, outcome, "the server is shutting down");
+        state.abandon(ticket, Abandonment::Failed(failure), endpoint);
     }
 }
 
