@@ -209,7 +209,8 @@ impl Run {
                 }
             }
         }
-        assert_eq!(self.pool.stats().calls, self.calls.len());
+        // A call may have a copy on the other server.
+        assert!((self.calls.len()..=2 * self.calls.len()).contains(&self.pool.stats().calls));
         let wake_at = self.pool.poll_timeout().unwrap_or(Instant::NEVER);
         assert!(self.calls.values().all(|call| wake_at <= call.deadline), "a deadline has no timer");
     }

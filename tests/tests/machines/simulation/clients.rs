@@ -44,6 +44,7 @@ impl World {
     pub(super) fn add_caller(&mut self) -> usize {
         let mut settings = Settings::default();
         settings.wire = self.wire;
+        settings.balances = self.one_in(4);
         settings.shared_retry_cache = (self.shares_cache && !self.one_in(4)).then_some(RETENTION);
         if self.random.bool() {
             let second = Duration::from_secs(1);

@@ -10,6 +10,7 @@ use rpc_sans_io::server;
 use rpc_sans_io::wire::{Dialect, Inbox};
 
 use super::network::SERVER;
+use super::services::is_numbered;
 use super::services::ledger_methods::Unmarked;
 use super::tasks::Signal;
 use super::{LATENCY, World};
@@ -206,7 +207,10 @@ impl World {
                 while let Some(event) =
                     machine.handle_input(inbox, &mut Vec::new()).expect("a client sent garbage")
                 {
-                    if let server::Event::Call(call) = event {
+                    // A pool's own calls, which ask whether a server is back, have no number.
+                    if let server::Event::Call(call) = event
+                        && is_numbered(self.wire, call.header.target)
+                    {
                         let number = Unmarked::decode_args(self.wire, call.body).unwrap().0 as usize;
                         self.note_arrival(number, accepted.server, &call.header);
                     }

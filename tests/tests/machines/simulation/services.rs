@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rpc_sans_io::serve::Described;
+use rpc_sans_io::wire::{Dialect, Target};
 use rpc_sans_io::{Context, Feed, FeedError, RemoteError, Reply, service};
 use smol::stream::{self, Stream};
 
@@ -49,6 +51,14 @@ pub(super) trait Events {
         number: i32,
         padding: &[u8],
     ) -> impl Iterator<Item = Result<(u32, Vec<u8>), RemoteError>>;
+}
+
+/// Whether a call is for one of these services.
+pub(super) fn is_numbered(wire: Dialect, target: Target<'_>) -> bool {
+    let mut methods = [LedgerService::<Handler>::PROTOCOL, EventsService::<Handler>::PROTOCOL]
+        .into_iter()
+        .flat_map(|it| it.methods);
+    methods.any(|info| info.target(wire) == Ok(target))
 }
 
 /// The reply to a call: its number, and for some calls much padding.
