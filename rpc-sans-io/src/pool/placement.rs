@@ -148,6 +148,10 @@ impl<X> Pool<X> {
             return Outcome::Unknown;
         }
         link.queued -= 1;
+        if link.queued > 0 {
+            // The calls behind it may have waited only for it.
+            link.mark_unsent(&mut self.unsent);
+        }
         if link.queue.len() > 2 * link.queued + 32 {
             link.queue
                 .retain(|ticket| self.calls.get_mut(ticket.0).is_some_and(|call| call.is_queued_on(id)));
