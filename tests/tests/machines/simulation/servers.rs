@@ -147,8 +147,8 @@ impl World {
         let Some(server) = self.stop_listening(port) else { return };
         let longest = self.pick(&[300, 20_000]);
         let (grace, mut links) = (self.up_to(longest), self.connections_of(server, port));
-        links.retain(|link| self.accepted.get_mut(link).unwrap().shut_down(grace, self.now));
         links.iter().for_each(|&link| self.wake_connection(link));
+        links.retain(|link| self.accepted.get_mut(link).unwrap().shut_down(grace, self.now));
         self.after(grace + LATENCY * 4, move |world| {
             let open = links.iter().find(|link| world.accepted.contains_key(link));
             assert_eq!(open, None, "a connection has outlived its grace period");
