@@ -397,7 +397,8 @@ impl Engine {
 /// Takes a lock even if a thread has panicked under it, so that one call's panic does not spread to all.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.try_lock().unwrap_or_else(|_| lock_contended(mutex))
+    // The error of a poisoned lock holds its guard, so it must be dropped before the next try.
+    mutex.try_lock().ok().unwrap_or_else(|| lock_contended(mutex))
 }
 
 #[cold]
