@@ -21,6 +21,9 @@ impl Incoming {
     #[inline]
     pub(super) fn conclude(&mut self, ended: Result<(), Failure<'_>>) {
         let now = self.state.now();
+        if now >= self.state.deadline && !ended.is_err_and(|failure| failure.outcome == Outcome::NotRun) {
+            self.answer_as_timed_out();
+        }
         let (connection, ticket) = (&*self.state.connection, self.state.ticket);
         let endpoint = &*connection.endpoint;
         let started = if let Stage::Started(started) = self.stage { Some(started) } else { None };
@@ -52,6 +55,14 @@ impl Incoming {
             now < self.state.deadline && self.state.shared_cancellation().map_or(was_open, |it| !it.is_set());
         self.stage = Stage::Ended { was_awaited };
         self.state.ended_at = now;
+    }
+
+    /// Replaces the answer of a call that ends between its deadline and its connection's timer. Its handler has
+    /// been told that nobody waits, so the client must get neither its result nor its `Cancelled`.
+    #[cold]
+    fn answer_as_timed_out(&mut self) {
+        let failure = Failure::new(ErrorKind::TimedOut, Outcome::Unknown, "");
+        self.state.replier.responder(self.body.reuse()).fail(failure);
     }
 
     /// Answers with what another run of the call, or another server, has answered.
