@@ -123,7 +123,7 @@ impl Call {
     }
 
     #[inline]
-    pub(super) fn connection(&self) -> &ConnectionState {
+    pub(super) fn connection(&self) -> &Arc<ConnectionState> {
         &self.0.state.connection
     }
 

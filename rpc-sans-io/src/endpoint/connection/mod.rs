@@ -185,7 +185,9 @@ impl Connection {
                 let failure = Failure::new(ErrorKind::TimedOut, Outcome::Unknown, "");
                 state.abandon(ticket, Abandonment::Failed(failure), endpoint);
             }
-            if state.window.as_ref().is_some_and(|window| window.next_frame <= now) {
+            // An acknowledgement lets the client go on over another connection, ahead of any backlog.
+            if self.backlog.is_empty() && state.window.as_ref().is_some_and(|window| window.next_frame <= now)
+            {
                 self.tell_window(state, now);
             }
             state.fault.take()
