@@ -10,7 +10,7 @@ use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::balance::{InFlight, Replica};
 use super::call::{Call, Name, State};
-use super::link::{LinkKey, Phase};
+use super::link::{Link, LinkKey, Phase};
 use super::{Answer, LinkId, Pool, Ticket};
 use crate::Instant;
 
@@ -126,6 +126,21 @@ impl<X> Pool<X> {
         outcome
     }
 
+    /// Hadoop's wire has no deadline and no cancel: only the end of the connection tells the server that a
+    /// call was given up. So the link closes once its other calls have ended, and new calls take a new one.
+    fn leave_after_timeout(&mut self, id: LinkId) {
+        let is_in_use = |link: &Link<X>| matches!(link.phase, Phase::Greeting | Phase::Open);
+        let closing = RpcError::new(ErrorKind::Closing, Outcome::NotRun);
+        // Queued calls would each lose a retry, and a server that does not read would only get more connections.
+        if self.links.get_mut(id.0).is_some_and(|link| is_in_use(link) && link.queued + link.pipe.unsent() == 0) {
+            self.drain(id, &closing);
+        }
+        // A blocking caller may not run the link's timer for a long time.
+        if self.links.get_mut(id.0).is_some_and(|link| link.is_drained()) {
+            self.close_link(id, closing);
+        }
+    }
+
     /// Takes a call off its link. Gives whether this attempt may have run.
     fn withdraw(&mut self, ticket: Ticket) -> Outcome {
         let Some(call) = self.calls.get_mut(ticket.0) else { return Outcome::Unknown };
@@ -171,6 +186,9 @@ impl<X> Pool<X> {
         self.calls.set_timer(ticket.0, deadline);
         if deadline <= self.now {
             let outcome = self.abandon(ticket);
+            if let Some(id) = id.filter(|_| !is_queued && self.settings.wire == Dialect::Hadoop) {
+                self.leave_after_timeout(id);
+            }
             let Some(call) = self.calls.get_mut(ticket.0) else { return };
             if matches!(call.request.name, Name::Delivery) {
                 let error = RpcError::new(ErrorKind::TimedOut, Outcome::Unknown);
