@@ -13,9 +13,10 @@ final class Suites {
         UserChecks.claimed(remote);
       }
       case "retry" -> RetryChecks.run(remote);
+      case "failover" -> RetryChecks.failover(remote, options);
       case "secure" -> UserChecks.proven(remote, options);
       case "refused" -> UserChecks.refused(remote);
-      default -> throw new Options.Misuse("SUITE is basic, full, retry, secure or refused");
+      default -> throw new Options.Misuse("SUITE is basic, full, retry, failover, secure or refused");
     }
     Check.finish();
   }

@@ -1,6 +1,7 @@
 //! Trunkline as a Hadoop peer. The tests that are ignored run from `.ci/parts/hadoop`.
 
 mod captures;
+mod closing;
 mod cluster;
 mod context;
 mod deferred;

@@ -1,0 +1,19 @@
+//! What becomes of calls and streams when callers leave, rest or overload a server, and when it stops.
+
+#[macro_use]
+mod rig;
+
+mod abandoning;
+#[cfg(target_os = "linux")]
+mod client_memory;
+mod delivery;
+mod feeds;
+mod overload;
+mod pipe;
+#[allow(dead_code)]
+#[path = "../server/raw.rs"]
+mod raw;
+mod resting;
+mod services;
+mod stopping;
+mod transports;
