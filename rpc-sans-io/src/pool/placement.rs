@@ -132,7 +132,11 @@ impl<X> Pool<X> {
         let is_in_use = |link: &Link<X>| matches!(link.phase, Phase::Greeting | Phase::Open);
         let closing = RpcError::new(ErrorKind::Closing, Outcome::NotRun);
         // Queued calls would each lose a retry, and a server that does not read would only get more connections.
-        if self.links.get_mut(id.0).is_some_and(|link| is_in_use(link) && link.queued + link.pipe.unsent() == 0) {
+        if self
+            .links
+            .get_mut(id.0)
+            .is_some_and(|link| is_in_use(link) && link.queued + link.pipe.unsent() == 0)
+        {
             self.drain(id, &closing);
         }
         // A blocking caller may not run the link's timer for a long time.

@@ -233,7 +233,7 @@ impl<X> Pool<X> {
                 continue;
             }
             let is_one_way = call.request.kind == MethodKind::OneWay;
-            if !link.usage.has_room()
+            if !link.has_room()
                 || !link.is_proven(wire) && call.needs_welcome()
                 || is_one_way && link.key.is_bulk && self.delivery.must_wait(ticket)
             {

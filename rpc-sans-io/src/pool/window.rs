@@ -28,11 +28,6 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    #[inline]
-    pub(super) fn has_room(&self) -> bool {
-        self.window.is_none_or(|window| self.calls < window.calls && self.cost < window.bytes)
-    }
-
     /// Counts a call that has been framed. A one-way call counts only where it will be acknowledged.
     #[inline]
     pub(super) fn add(&mut self, ticket: Ticket, kind: MethodKind, cost: u64) {
@@ -81,6 +76,16 @@ impl Usage {
 }
 
 impl<X> Link<X> {
+    /// Whether another call may be framed. A welcome that promises a window is soon followed by it, and calls
+    /// that were framed in between could overrun it.
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        match self.usage.window {
+            Some(window) => self.usage.calls < window.calls && self.usage.cost < window.bytes,
+            None => !self.is_acknowledged(),
+        }
+    }
+
     /// Whether its server acknowledges one-way calls.
     #[inline]
     pub(super) fn is_acknowledged(&self) -> bool {
