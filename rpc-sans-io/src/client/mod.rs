@@ -289,6 +289,13 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         self.calls.len()
     }
 
+    /// Gives back most of the table's memory after a burst of calls.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) fn shrink_if_sparse(&mut self) {
+        self.calls.shrink_if_sparse();
+    }
+
     /// How many replies came for calls that had ended, and were dropped.
     pub fn late_replies(&self) -> u64 {
         self.late_replies

@@ -127,6 +127,7 @@ impl<X> Pool<X> {
         if link.machine.error().is_some() && self.settings.wire != Dialect::Line {
             return false;
         }
+        link.machine.shrink_if_sparse();
         let late_before = link.machine.late_replies();
         let event = link.machine.handle_input(self.now, &mut link.intake.inbox, link.pipe.frames());
         self.late_replies += link.machine.late_replies() - late_before;
