@@ -34,8 +34,11 @@ use crate::transport::Pipe;
 const WRITTEN_AT_ONCE: usize = 2 << 20;
 /// How many pieces one write gathers.
 const GATHERED_CHUNKS: usize = 32;
-/// A client that has read nothing while this many large replies were queued is taken not to read.
+/// A client that has fallen this many large replies behind is taken not to read.
 const UNREAD_REPLIES: usize = 64;
+/// A client keeps up if it reads a byte for every this many that are queued. One byte is no proof: the
+/// system takes a few more now and then for a client that reads nothing.
+const QUEUED_PER_READ: usize = 64;
 
 /// How a [`Connection`](super::Connection) reaches its host from other threads.
 pub trait Wakeup: Send + Sync + 'static {
@@ -116,7 +119,7 @@ pub(super) struct State {
     pub(super) socket: Socket,
     /// All the bytes ever sent.
     pub(super) sent: u64,
-    /// The large replies that have been queued since the socket last took a byte: how many, and their bytes.
+    /// The large replies that have been queued since the client last kept up: how many, and their bytes.
     unread_replies: usize,
     unread_bytes: usize,
     /// The memory that holds received bytes.
@@ -446,8 +449,10 @@ impl State {
         }
         if total > 0 {
             self.sent += total as u64;
-            self.unread_replies = 0;
-            self.unread_bytes = 0;
+            self.unread_bytes = self.unread_bytes.saturating_sub(total.saturating_mul(QUEUED_PER_READ));
+            if self.unread_bytes == 0 {
+                self.unread_replies = 0;
+            }
             shared.counters.bytes_sent.add(total);
         }
     }
