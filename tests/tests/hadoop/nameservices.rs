@@ -190,7 +190,8 @@ fn a_nameservice_uses_its_own_token_with_the_configured_protection() {
         };
         let signing = secure_server(Protection::Integrity);
         let site = secure(&signing, "privacy, integrity");
-        assert_eq!(whoami(site.connect("hdfs://prod-ns")).unwrap(), "carol");
+        let client = Client::builder().hadoop_conf_dir(site.path()).connect("hdfs://prod-ns");
+        assert_eq!(whoami(client).unwrap(), "carol");
 
         let own = ClientSasl::new(Protection::Integrity).token(Token::new("erin", "secret"));
         let client = Client::builder().hadoop_conf_dir(site.path()).secure(own).connect("hdfs://prod-ns");
