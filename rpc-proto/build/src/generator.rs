@@ -27,6 +27,8 @@ impl ServiceGenerator for Generator {
         );
         for method in &service.methods {
             let Method { name, proto_name, input_type, output_type, .. } = method;
+            // The proxy's constructor has that name.
+            let name = if name == "new" { "new_" } else { name };
             *out += &format!("    /// Calls `{proto_name}`.\n");
             for line in self.attributes(&full_name(&service_name, proto_name), method, known) {
                 *out += &format!("    {line}\n");

@@ -12,6 +12,7 @@ const CALC: &str = "
         rpc getURL(Terms) returns (Terms) { option idempotency_level = NO_SIDE_EFFECTS; }
         rpc Add(Terms) returns (Terms) { option idempotency_level = IDEMPOTENT; }
         rpc reset(Terms) returns (Terms);
+        rpc New(Terms) returns (Terms);
     }";
 
 /// The code for `package`, with single spaces, or the error.
@@ -39,6 +40,7 @@ fn methods_keep_their_exact_names_and_the_files_markings() {
         &[r#"name = "calc.Calc""#, "version = 1", r#"#[idempotent] #[java_name = "getURL"] fn get_url("#],
     );
     check(&code, &[r#"#[idempotent] #[java_name = "Add"] fn add("#, r#"`reset`. #[java_name = "reset"]"#]);
+    check(&code, &[r#"#[java_name = "New"] fn new_("#]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn main() {
     }
 
     println!(
-        "\n| `getFileInfo` | In flight | Time per call, direct | By proxy | The proxy's CPU per call |\n|---|--:|--:|--:|--:|"
+        "\n| `getFileInfo` calls in flight | Time per call, direct | By proxy | The proxy's CPU per call |\n|---|--:|--:|--:|"
     );
     for in_flight in [1, 32] {
         let time = MEASURED / 2;
@@ -69,7 +69,7 @@ fn main() {
         let proxied = rate(&default);
         let cpu = (cpu_time(&default) - cpu_before).div_f64(proxied * time.as_secs_f64());
         let [direct, proxied] = [direct, proxied].map(|rate| Duration::from_secs_f64(1.0 / rate));
-        println!("| | {in_flight} | {direct:.0?} | {proxied:.0?} | {cpu:.0?} |");
+        println!("| {in_flight} | {direct:.0?} | {proxied:.0?} | {cpu:.0?} |");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Calls the NameNodes and ResourceManagers in `HADOOP_CONF_DIR`, with no address or signature written by hand.
 
-use hadoop::{common, hdfs, yarn};
+use hadoop::hdfs;
+use hadoop::{common, yarn};
 use rpc_std::Client;
 use rpc_std::hadoop_protocols::HadoopProtocol;
 use rpc_std::method::{Engine, Method, Repeat};
@@ -13,6 +14,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 fn main() -> Result {
     let client = Client::connect("hdfs://prod-ns")?;
     let name_node = hdfs::ClientNamenodeProtocolProxy::new(&client);
+    let status = name_node.get_file_info(hdfs::GetFileInfoRequestProto { src: "/tmp".into() })?.fs;
+    assert_eq!(status.map(|status| status.owner).as_deref(), Some("hdfs"));
     let (src, masked) = (String::from("/tmp/generated"), hdfs::FsPermissionProto { perm: 0o750 });
     name_node.mkdirs(hdfs::MkdirsRequestProto { src: src.clone(), masked, ..Default::default() })?;
     let status = name_node.get_file_info(hdfs::GetFileInfoRequestProto { src: src.clone() })?.fs;
