@@ -67,6 +67,18 @@ pub trait CallContext: Sync {
 
     /// Drops the waker that [`poll_cancelled`](Self::poll_cancelled) keeps under `key`.
     fn forget_waker(&self, _key: usize) {}
+
+    /// The most memory that the call's arguments may take, or `None` for the default.
+    #[cfg(feature = "alloc")]
+    fn decode_limit(&self) -> Option<usize> {
+        None
+    }
+
+    /// Counts the memory of the decoded arguments until the call ends. Gives whether the server has room for it.
+    #[cfg(feature = "alloc")]
+    fn hold_arguments(&self, _bytes: usize) -> bool {
+        true
+    }
 }
 
 impl dyn CallContext + '_ {

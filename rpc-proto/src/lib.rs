@@ -59,7 +59,7 @@ pub use rpc_proto_macros::{message, service};
 /// What the attributes expand to. Not for direct use.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::body::adapters::{Bounded, Cbor, Fallible, Identified, Itself};
+    pub use crate::body::adapters::{Bounded, Cbor, Fallible, Identified, Itself, Shared};
     pub use crate::context::{HANDLER_CANCELLED, until_cancelled};
     pub use crate::remote::{AnyError, Classify};
     pub use crate::source::{AsyncItems, Either, Items, NoStreams};

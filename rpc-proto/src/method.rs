@@ -26,10 +26,14 @@ pub trait Method: 'static {
     fn encode_args(wire: impl Wire, args: &Self::Args<'_>, out: &mut Writer<'_>) -> Result<(), CodecError>;
     /// Reads a request's body.
     fn decode_args(wire: impl Meter, body: &mut [u8]) -> Result<Self::Args<'_>, CodecError>;
+    /// The same for a body that others share. It fails for Writables, which are decoded in place.
+    fn decode_args_in(wire: impl Meter, body: &[u8]) -> Result<Self::Args<'_>, CodecError>;
     /// Writes a result.
     fn encode_ok(wire: impl Wire, value: &Self::Ok, out: &mut Writer<'_>) -> Result<(), CodecError>;
     /// Reads a result.
     fn decode_ok(wire: impl Meter, body: &mut [u8]) -> Result<Self::Ok, CodecError>;
+    /// The same for a body that others share. It fails for Writables, which are decoded in place.
+    fn decode_ok_in(wire: impl Meter, body: &[u8]) -> Result<Self::Ok, CodecError>;
     /// Writes an error for the native wire.
     fn encode_err(error: &Self::Err, out: &mut Writer<'_>) -> Result<(), CodecError>;
     /// Reads an error from the native wire.
@@ -106,6 +110,12 @@ pub struct MethodInfo {
 }
 
 impl MethodInfo {
+    /// Whether its bodies on `wire` are Writables.
+    #[inline]
+    pub fn is_writable_on(&self, wire: Dialect) -> bool {
+        wire == Dialect::Hadoop && self.java.is_some_and(|java| java.engine == Engine::Writable)
+    }
+
     /// How a call names this method on `wire`.
     #[inline]
     pub fn target(&self, wire: impl Wire) -> Result<Target<'static>, CodecError> {
@@ -130,6 +140,7 @@ impl fmt::Display for MethodInfo {
 }
 
 /// How a method answers.
+#[crate::message]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MethodKind {
     /// With one reply.
@@ -141,6 +152,7 @@ pub enum MethodKind {
 }
 
 /// When a call whose outcome is unknown may be sent again.
+#[crate::message]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Repeat {
     /// Never.
@@ -175,7 +187,8 @@ pub struct JavaMethod {
 
 /// A method's name on the native wire. A call runs only if all four parts match; the first three also
 /// tell a server which error to give.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[crate::message]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     /// A hash of the protocol's name.
     pub protocol: u16,

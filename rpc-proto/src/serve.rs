@@ -131,7 +131,7 @@ pub trait Exchange: Responder {
     fn args<M: Method>(&mut self) -> Result<(M::Args<'_>, &Context<'_>), Failure<'static>> {
         let wire = self.wire();
         let (body, context) = self.request();
-        Ok((read_args::<M>(wire, body)?, context))
+        Ok((read_args::<M>(wire, body, context)?, context))
     }
 
     /// Answers a call of a method that the service cannot run this way.
@@ -170,8 +170,38 @@ pub trait DeferredStream: Send + 'static {
 }
 
 /// Decodes the arguments of `M`, or gives the failure that refuses them.
-pub fn read_args<M: Method>(wire: impl Wire, body: &mut [u8]) -> Result<M::Args<'_>, Failure<'static>> {
+#[inline(always)]
+pub fn read_args<'a, M: Method>(
+    wire: impl Wire,
+    body: &'a mut [u8],
+    _context: &Context<'_>,
+) -> Result<M::Args<'a>, Failure<'static>> {
+    #[cfg(feature = "alloc")]
+    return within_budget(wire, _context, |budget| M::decode_args(budget, body));
+    #[cfg(not(feature = "alloc"))]
     M::decode_args(wire, body).map_err(|error| error.in_request().terse(wire))
+}
+
+/// Runs `decode` within the server's limit for one call's arguments, and counts what it builds.
+#[cfg(feature = "alloc")]
+#[inline]
+pub fn within_budget<W: Wire, T>(
+    wire: W,
+    context: &Context<'_>,
+    decode: impl FnOnce(&crate::body::Budget<W>) -> Result<T, CodecError>,
+) -> Result<T, Failure<'static>> {
+    /// Smaller arguments are covered by the limit on the number of calls.
+    const COUNTED_FROM: usize = 1024;
+
+    let budget = crate::body::Budget::new(wire, context.decode_limit());
+    let args = decode(&budget).map_err(|error| error.in_request().terse(wire))?;
+    if budget.built() >= COUNTED_FROM && !context.hold_arguments(budget.built()) {
+        return Err(Failure::not_run(
+            ErrorKind::Busy,
+            "the arguments of running calls fill the server's memory",
+        ));
+    }
+    Ok(args)
 }
 
 /// The server's end of a stream.

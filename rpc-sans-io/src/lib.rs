@@ -65,6 +65,8 @@ mod intercept;
 #[cfg(feature = "alloc")]
 pub mod pool;
 #[cfg(feature = "alloc")]
+pub mod schema;
+#[cfg(feature = "alloc")]
 pub mod security;
 pub mod server;
 mod stream;

@@ -1,4 +1,5 @@
-//! Chooses the adapter for a value that serde cannot carry as it is: an array of over 32, or `#[message(serde)]`.
+//! Chooses the adapter for a value that serde cannot carry as it is: an array of over 32 or `#[message(serde)]`.
+//! A `Bytes` gets one too, to avoid a copy.
 
 use syn::{Expr, ExprLit, GenericArgument, Lit, Path, PathArguments, Type, parse_quote};
 
@@ -12,7 +13,7 @@ pub(crate) fn adapter(root: &Path, ty: &Type, is_cbor: bool) -> Option<Type> {
     match is_cbor {
         true if is_option(ty) => Some(parse_quote!(::core::option::Option<#root::__private::Cbor>)),
         true => Some(parse_quote!(#root::__private::Cbor)),
-        false => for_arrays(root, ty),
+        false => for_parts(root, ty),
     }
 }
 
@@ -20,12 +21,12 @@ pub(crate) fn is_option(ty: &Type) -> bool {
     last_segment(ty).is_some_and(|segment| segment.ident == "Option")
 }
 
-/// `ty` with `Same` in place of each part that holds no long array. `None` if it holds none at all.
-fn for_arrays(root: &Path, ty: &Type) -> Option<Type> {
+/// `ty` with `Same` in place of each part that needs no adapter. `None` if no part needs one.
+fn for_parts(root: &Path, ty: &Type) -> Option<Type> {
     let mut adapted = ungrouped(ty).clone();
     let mut is_needed = false;
     let mut adapt = |part: &mut Type| {
-        let inner = for_arrays(root, part);
+        let inner = for_parts(root, part);
         is_needed |= inner.is_some();
         *part = inner.unwrap_or_else(|| parse_quote!(#root::__private::serde_with::Same));
     };
@@ -38,6 +39,9 @@ fn for_arrays(root: &Path, ty: &Type) -> Option<Type> {
         Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(adapt),
         Type::Path(path) => {
             let last = path.path.segments.last_mut()?;
+            if cfg!(feature = "bytes") && last.ident == "Bytes" && last.arguments.is_none() {
+                return Some(parse_quote!(#root::__private::Shared));
+            }
             let PathArguments::AngleBracketed(arguments) = &mut last.arguments else { return None };
             let (name, count) = (last.ident.to_string(), arguments.args.len());
             let parts = match (name.as_str(), count) {

@@ -203,7 +203,7 @@ impl Flavor<'_> {
         let open = streams.fold(quote!(#private::NoStreams::UNKNOWN), |rest, (index, method)| {
             let (marker, (args, call)) = (service.marker(method), Self::invocation(method, quote!()));
             quote!(if method == #index {
-                let #args = #root::serve::read_args::<#marker>(#root::wire::Native, body)?;
+                let #args = #root::serve::read_args::<#marker>(#root::wire::Native, body, #context)?;
                 Ok(#private::Either::First(#private::#items::<#marker, _>(#call, ::core::marker::PhantomData)))
             } else {
                 (#rest).map(#private::Either::Rest)

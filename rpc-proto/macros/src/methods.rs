@@ -295,10 +295,15 @@ fn method_impl(service: &Service, method: &Method) -> TokenStream {
         Some(Engine::Protobuf) => protobuf_codec(service, method),
         None => absent(),
     };
-    let [encode_args, decode_args, encode_ok, decode_ok] = [0, 1, 2, 3].map(|part| {
-        let (native, hadoop) = (&native[part], &hadoop[part]);
-        quote!(match #root::body::Meter::wire(wire) { #root::wire::Dialect::Hadoop => #hadoop, _ => #native })
-    });
+    let by_wire = |hadoop: &TokenStream, native: &TokenStream| quote!(match #root::body::Meter::wire(wire) { #root::wire::Dialect::Hadoop => #hadoop, _ => #native });
+    let [encode_args, encode_ok] = [0, 2].map(|part| by_wire(&hadoop[part], &native[part]));
+    // Only Writables need the body to be mutable.
+    let decoders = |part: usize, shared: TokenStream| match service.engine {
+        Some(Engine::Writable) => (by_wire(&hadoop[part], &shared), by_wire(&undeclared, &native[part])),
+        _ => (shared, by_wire(&hadoop[part], &native[part])),
+    };
+    let (decode_args, decode_args_in) = decoders(1, quote!(Self::decode_args_in(wire, body)));
+    let (decode_ok, decode_ok_in) = decoders(3, quote!(Self::decode_ok_in(wire, body)));
     let [encode_err, decode_err] = match service.native {
         true => value_codec(root, err),
         false => [undeclared.clone(), undeclared.clone()],
@@ -327,6 +332,8 @@ fn method_impl(service: &Service, method: &Method) -> TokenStream {
             #[inline] fn decode_args(wire: #meter, body: &mut [u8]) -> #read_args { #decode_args }
             #[inline] fn encode_ok(wire: #wire, value: &#ok, out: #writer) -> #done { #encode_ok }
             #[inline] fn decode_ok(wire: #meter, body: &mut [u8]) -> #read_ok { #decode_ok }
+            #[inline(always)] fn decode_args_in(wire: #meter, body: &[u8]) -> #read_args { #decode_args_in }
+            #[inline(always)] fn decode_ok_in(wire: #meter, body: &[u8]) -> #read_ok { #decode_ok_in }
             fn encode_err(value: &#err, out: #writer) -> #done { #encode_err }
             fn decode_err(wire: #meter, body: &mut [u8]) -> #read_err { #decode_err }
             fn to_exception(error: &#err) -> ::core::option::Option<#root::RemoteError> {

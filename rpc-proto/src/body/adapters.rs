@@ -139,3 +139,54 @@ pub(super) mod cbor {
         cost
     }
 }
+
+/// The adapter of any type that is named `Bytes`. It changes nothing unless that is the one of the crate `bytes`.
+#[cfg(not(feature = "bytes"))]
+pub type Shared = serde_with::Same;
+#[cfg(feature = "bytes")]
+pub use shared::Shared;
+
+#[cfg(feature = "bytes")]
+mod shared {
+    use core::any::{Any, TypeId};
+    use core::fmt;
+
+    use bytes::Bytes;
+    use serde::de::{self, Visitor};
+
+    use super::*;
+    use crate::body::sharing;
+
+    /// The adapter of any type that is named `Bytes`. It lets the one of the crate `bytes` travel with no copy.
+    pub struct Shared;
+
+    impl<T: serde::Serialize + Any> SerializeAs<T> for Shared {
+        fn serialize_as<S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+            (value as &dyn Any).downcast_ref().into_iter().for_each(sharing::offer);
+            value.serialize(serializer)
+        }
+    }
+
+    impl<'de, T: Deserialize<'de> + Any> DeserializeAs<'de, T> for Shared {
+        fn deserialize_as<D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+            if TypeId::of::<T>() != TypeId::of::<Bytes>() || !sharing::is_lending() {
+                return T::deserialize(deserializer);
+            }
+            let mut bytes = Some(deserializer.deserialize_byte_buf(Self)?);
+            let same = (&mut bytes as &mut dyn Any).downcast_mut::<Option<T>>().and_then(Option::take);
+            Ok(same.expect("`T` has been found to be `Bytes`"))
+        }
+    }
+
+    impl Visitor<'_> for Shared {
+        type Value = Bytes;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a byte string")
+        }
+
+        fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Bytes, E> {
+            Ok(sharing::share(bytes).unwrap_or_else(|| Bytes::copy_from_slice(bytes)))
+        }
+    }
+}

@@ -35,16 +35,16 @@ impl<W: Wire> Meter for W {
 
 /// A limit for decoding one body, and afterwards the memory that it built.
 #[derive(Debug)]
-pub struct Budget {
-    wire: Dialect,
+pub struct Budget<W = Dialect> {
+    wire: W,
     limit: Option<usize>,
     built: Cell<usize>,
 }
 
-impl Budget {
+impl<W: Wire> Budget<W> {
     /// Allows `limit` bytes. `None` allows 64 MiB plus 32 bytes for each byte of the body, up to 2 GiB.
     #[inline]
-    pub fn new(wire: Dialect, limit: Option<usize>) -> Self {
+    pub fn new(wire: W, limit: Option<usize>) -> Self {
         Self { wire, limit, built: Cell::new(0) }
     }
 
@@ -55,10 +55,10 @@ impl Budget {
     }
 }
 
-impl Meter for &Budget {
+impl<W: Wire> Meter for &Budget<W> {
     #[inline]
     fn wire(self) -> Dialect {
-        self.wire
+        self.wire.dialect()
     }
 
     #[inline]

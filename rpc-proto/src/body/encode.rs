@@ -90,7 +90,7 @@ impl Serializer for &mut Encoder<'_, '_> {
         serialize_bool(v: bool) serialize_char(v: char) serialize_f32(v: f32) serialize_f64(v: f64)
         serialize_i8(v: i8) serialize_i16(v: i16) serialize_i32(v: i32) serialize_i64(v: i64) serialize_i128(v: i128)
         serialize_u8(v: u8) serialize_u16(v: u16) serialize_u32(v: u32) serialize_u64(v: u64) serialize_u128(v: u128)
-        serialize_str(v: &str) serialize_bytes(v: &[u8]) serialize_none() serialize_unit()
+        serialize_str(v: &str) serialize_none() serialize_unit()
         serialize_unit_struct(name: Name) serialize_unit_variant(name: Name, index: u32, variant: Name)
     }
 
@@ -102,6 +102,15 @@ impl Serializer for &mut Encoder<'_, '_> {
         SerializeTupleStruct serialize_tuple_struct(name: Name, len: usize)
         SerializeTupleVariant serialize_tuple_variant(name: Name, index: u32, variant: Name, len: usize)
         SerializeStructVariant serialize_struct_variant(name: Name, index: u32, variant: Name, len: usize)
+    }
+
+    #[inline]
+    fn serialize_bytes(self, bytes: &[u8]) -> Result<(), Error> {
+        #[cfg(any(feature = "bytes", feature = "protobuf"))]
+        if super::sharing::leave_out(bytes, self.0.output.0) {
+            return Ok(());
+        }
+        self.0.serialize_bytes(bytes)
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {

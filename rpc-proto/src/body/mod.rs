@@ -11,6 +11,8 @@ mod lent;
 pub mod protobuf;
 #[cfg(feature = "protobuf")]
 mod required;
+#[cfg(any(feature = "bytes", feature = "protobuf"))]
+pub mod sharing;
 
 pub use budget::{Budget, Meter};
 pub use decode::Decoder;

@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::{CodecError, Meter, required};
+use super::{CodecError, Meter, required, sharing};
 use crate::wire::fields::Cursor;
 use crate::wire::{Hadoop, Writer};
 
@@ -30,12 +30,15 @@ pub fn encode(message: &impl Message, out: &mut Writer<'_>) -> Result<(), CodecE
 }
 
 /// Reads a message within the default limit, and refuses one that lacks a required field at any depth.
-pub fn decode<T: Message + Default>(body: &[u8]) -> Result<T, CodecError> {
+pub fn decode<T: Message + Default + 'static>(body: &[u8]) -> Result<T, CodecError> {
     decode_metered(Hadoop, body)
 }
 
 /// Like [`decode`], with the limit of `meter`.
-pub fn decode_metered<T: Message + Default>(meter: impl Meter, body: &[u8]) -> Result<T, CodecError> {
+pub fn decode_metered<T: Message + Default + 'static>(
+    meter: impl Meter,
+    body: &[u8],
+) -> Result<T, CodecError> {
     const UNREADABLE: CodecError = CodecError::Invalid("the protobuf message cannot be parsed");
     let mut cursor = Cursor(body);
     let bytes = cursor.delimited().ok_or(UNREADABLE)?;
@@ -46,7 +49,8 @@ pub fn decode_metered<T: Message + Default>(meter: impl Meter, body: &[u8]) -> R
     if cost > limit {
         return Err(CodecError::TOO_COSTLY);
     }
-    let message = T::decode(bytes).map_err(|_| UNREADABLE)?;
+    let message =
+        sharing::share(bytes).map_or_else(|| T::decode(bytes), T::decode).map_err(|_| UNREADABLE)?;
     required::check::<T>(bytes, limit)?;
     meter.record(cost);
     Ok(message)

@@ -2,7 +2,8 @@
 //!
 //! prost does not check for required fields, and shows nothing of a message's schema. But it writes every required
 //! field of a message that has none set. So this decodes a tiny sample that leads to a nested message, encodes it
-//! again, and reads the required fields from what comes out. It does so once for each path that a body has.
+//! again, and reads the required fields from what comes out. It does so once for each path that a body has, and with
+//! `std` each thread remembers the answers.
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
@@ -18,22 +19,48 @@ const UNKNOWN_FIELD: &[u8] = &[0xc0, 0xa3, 0x09, 0x00];
 /// What a sample is charged for each level of its path, so that a body cannot ask for endless ones.
 const SAMPLE_COST: usize = 64;
 const MISSING: CodecError = CodecError::Invalid("the protobuf message lacks a required field");
+/// The most paths that a thread remembers for one type. A recursive type has no end of them.
+#[cfg(feature = "std")]
+const MAX_REMEMBERED: usize = 1024;
 
 /// Checks `bytes`, which prost has decoded as a `T`. `budget` bounds the work.
-pub(super) fn check<T: Message + Default>(bytes: &[u8], budget: usize) -> Result<(), CodecError> {
-    // Most messages have few required fields, and so need no allocation here.
-    let (mut room, empty) = ([0; 128], T::default());
-    let spilled;
-    let required = match empty.encode(&mut &mut room[..]) {
-        Ok(()) => &room[..empty.encoded_len()],
-        Err(_) => {
-            spilled = empty.encode_to_vec();
-            &spilled
-        }
-    };
+pub(super) fn check<T: Message + Default + 'static>(bytes: &[u8], budget: usize) -> Result<(), CodecError> {
     let reencode = |sample: &[u8]| T::decode(sample).ok().map(|message| message.encode_to_vec());
-    has_fields_of(required, bytes)?;
-    Checker { reencode: &reencode, path: Vec::new(), budget }.parts(bytes, &mut BTreeMap::new())
+    let check = |root: &mut Root| {
+        has_fields_of(root.empty.get_or_insert_with(|| T::default().encode_to_vec()), bytes)?;
+        Checker { reencode: &reencode, path: Vec::new(), budget, paths: &mut root.paths }
+            .parts(bytes, &mut root.parts)
+    };
+    #[cfg(feature = "std")]
+    {
+        use core::any::TypeId;
+        use core::cell::RefCell;
+
+        std::thread_local!(static ROOTS: RefCell<BTreeMap<TypeId, Root>> = const { RefCell::new(BTreeMap::new()) });
+        let remembered = ROOTS.try_with(|roots| {
+            let mut roots = roots.try_borrow_mut().ok()?;
+            let root = roots.entry(TypeId::of::<T>()).or_default();
+            let checked = check(root);
+            if root.paths > MAX_REMEMBERED {
+                *root = Root::default();
+            }
+            Some(checked)
+        });
+        if let Ok(Some(checked)) = remembered {
+            return checked;
+        }
+    }
+    check(&mut Root::default())
+}
+
+/// What is known of one type.
+#[derive(Default)]
+struct Root {
+    /// How it is written when none of its fields is set.
+    empty: Option<Vec<u8>>,
+    parts: Learned,
+    /// How many entries `parts` has, at any depth.
+    paths: usize,
 }
 
 fn has_fields_of(required: &[u8], bytes: &[u8]) -> Result<(), CodecError> {
@@ -59,6 +86,7 @@ struct Checker<'a> {
     /// The keys of the fields that lead to the message being checked.
     path: Vec<u64>,
     budget: usize,
+    paths: &'a mut usize,
 }
 
 impl Checker<'_> {
@@ -89,6 +117,7 @@ impl Checker<'_> {
 
     /// Finds out what the field at the end of the path is.
     fn learn(&mut self) -> Result<Part, CodecError> {
+        *self.paths += 1;
         let is_message = |written: &[u8]| written != UNKNOWN_FIELD && fields(written).reach_the_end();
         Ok(match self.sample(UNKNOWN_FIELD)? {
             Some(Some(empty)) if is_message(&empty) => Part::Message { empty, parts: Learned::new() },

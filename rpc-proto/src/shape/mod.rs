@@ -92,6 +92,7 @@ impl Type {
 }
 
 /// A type with no parts. The number is its tag on the wire.
+#[crate::message]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each is the Rust type of that name")]
 pub enum Scalar {

@@ -11,6 +11,7 @@ mod postcard_bodies;
 mod properties;
 mod protobuf;
 pub mod services;
+mod sharing;
 mod signatures;
 mod types;
 mod writable;

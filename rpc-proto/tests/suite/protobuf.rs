@@ -85,7 +85,7 @@ fn words(message: &str) -> Words {
     Words { message: message.into() }
 }
 
-fn decode<T: prost::Message + Default>(message: &[u8]) -> Result<T, CodecError> {
+fn decode<T: prost::Message + Default + 'static>(message: &[u8]) -> Result<T, CodecError> {
     let mut body = Vec::new();
     body.writer().delimited(message);
     protobuf::decode(&body)

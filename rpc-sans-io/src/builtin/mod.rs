@@ -9,6 +9,8 @@ mod description;
 mod health;
 mod reflection;
 #[cfg(feature = "alloc")]
+mod schemas;
+#[cfg(feature = "alloc")]
 mod versions;
 
 #[cfg(feature = "alloc")]
@@ -16,5 +18,7 @@ pub use catalog::Catalog;
 pub use description::Served;
 pub use health::*;
 pub use reflection::*;
+#[cfg(feature = "alloc")]
+pub use schemas::*;
 #[cfg(feature = "alloc")]
 pub use versions::*;

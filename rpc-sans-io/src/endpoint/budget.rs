@@ -21,6 +21,8 @@ pub(super) struct Budget {
     used: AtomicUsize,
     /// The part of `used` that is unsent replies.
     unsent: AtomicUsize,
+    /// The part of `used` that is decoded arguments.
+    arguments: AtomicUsize,
     /// One connection may finish its frame past the budget, or half frames could fill it for good.
     is_overdrawn: AtomicBool,
     connections: AtomicUsize,
@@ -35,6 +37,7 @@ impl Budget {
             limits,
             used: AtomicUsize::new(0),
             unsent: AtomicUsize::new(0),
+            arguments: AtomicUsize::new(0),
             is_overdrawn: AtomicBool::new(false),
             connections: AtomicUsize::new(0),
             stream_threads: AtomicUsize::new(0),
@@ -77,6 +80,20 @@ impl Budget {
 
     pub(super) fn refund(&self, bytes: usize) {
         self.used.fetch_sub(bytes, Relaxed);
+    }
+
+    /// Counts a call's decoded arguments, unless those of other calls have spent the budget by themselves. A short
+    /// request can build much, so holding back long ones would not bound these.
+    pub(super) fn charge_arguments(&self, bytes: usize) -> bool {
+        let has_room = |held: usize| bytes < GRANULE || held < self.limits.server_bytes;
+        let charged =
+            self.arguments.fetch_update(Relaxed, Relaxed, |held| has_room(held).then(|| held + bytes));
+        charged.map(|_| self.charge(bytes)).is_ok()
+    }
+
+    pub(super) fn refund_arguments(&self, bytes: usize) {
+        self.arguments.fetch_sub(bytes, Relaxed);
+        self.refund(bytes);
     }
 
     /// Counts a connection, unless there are too many.

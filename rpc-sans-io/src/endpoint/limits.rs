@@ -9,6 +9,9 @@ use rpc_proto::wire::MAX_FRAME;
 pub struct Limits {
     /// The longest frame: 128 MiB.
     pub max_frame: u32,
+    /// The most memory that one call's decoded arguments may take. `None`, the default, allows 64 MiB plus 32 bytes
+    /// for each byte of the request, up to 2 GiB.
+    pub decode_limit: Option<usize>,
     /// The calls and streams that one connection may have open: 10,000.
     pub connection_calls: usize,
     /// The bytes of one connection's open calls, of which each counts 1 MiB at most; and the bytes of its
@@ -36,6 +39,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             max_frame: MAX_FRAME,
+            decode_limit: None,
             connection_calls: 10_000,
             connection_bytes: 8 << 20,
             server_bytes: 512 << 20,

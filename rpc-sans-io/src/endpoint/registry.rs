@@ -5,15 +5,18 @@ use alloc::vec::Vec;
 use core::pin::Pin;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use rpc_proto::method::{MethodInfo, MethodKind};
+use rpc_proto::method::{Method as _, MethodInfo, MethodKind};
 use rpc_proto::serve::{AsyncService, Described, Service};
-use rpc_proto::wire::CallHeader;
+use rpc_proto::wire::{CallHeader, Native};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::{Incoming, produce_stream};
 use super::stats::MethodCounters;
 use super::{Placement, RawCall};
-use crate::builtin::{AsyncHealthService, AsyncMetaInfoService, AsyncVersionedService, Catalog};
+use crate::builtin::{
+    AsyncEvolutionService, AsyncHealthService, AsyncMetaInfoService, AsyncSchemasService,
+    AsyncVersionedService, Catalog, evolution_methods,
+};
 use crate::server::route;
 
 pub(super) type BoxFuture<'a> = Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
@@ -27,6 +30,8 @@ pub(super) struct Registry {
     /// For each service, the index of its first method among all.
     first_methods: Vec<usize>,
     fallback: Option<Fallback>,
+    /// The index of the built-in `trunkline.Evolution`.
+    evolution: Option<usize>,
     /// The first service that could not be added.
     mistake: Option<RpcError>,
 }
@@ -46,6 +51,15 @@ pub(super) struct Method {
     pub(super) has_large_replies: AtomicBool,
     /// The bytes of its calls that nobody waits for, and that have not ended.
     pub(super) abandoned_bytes: AtomicUsize,
+}
+
+/// The method that a client's question is about.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Subject {
+    Absent,
+    Same,
+    /// The answer will show its types.
+    Changed(&'static MethodInfo),
 }
 
 impl Method {
@@ -95,9 +109,17 @@ impl Registry {
             // A service of the user's own with a built-in's name stands in its place.
             let catalog = self.catalog.clone();
             self.add_async(AsyncHealthService(()));
+            let (described, count) = (self.catalog.clone(), self.services.len());
             if reflection {
-                self.add_async(self.catalog.description());
+                self.add_async(described.description());
             }
+            // A user's own description may leave things out on purpose, so version 2 is not served beside it.
+            if self.services.len() > count {
+                self.add_async(AsyncSchemasService(described.clone()));
+            }
+            let index = self.services.len();
+            self.add_async(AsyncEvolutionService(described));
+            self.evolution = (self.services.len() > index).then_some(index);
             self.add_async(AsyncVersionedService(catalog.clone()));
             self.add_async(AsyncMetaInfoService(catalog));
         }
@@ -124,16 +146,31 @@ impl Registry {
     ) -> Result<usize, RpcError> {
         let accepts = |service: usize, method| self.services[service].accepts(method, body);
         let refusal = |kind| RpcError::new(kind, Outcome::NotRun);
-        let index = match route(self.catalog.protocols(), &header.target, accepts) {
+        let mut index = match route(self.catalog.protocols(), &header.target, accepts) {
             Ok(found) => self.first_methods[found.service] + found.method,
             Err(kind) if self.fallback.is_some() && kind != ErrorKind::ChangedTypes => methods.len() - 1,
             Err(kind) => return Err(refusal(kind).because(self.catalog.explain(&header.target, kind))),
         };
+        if self.fallback.is_some() && self.subject(&methods[index], body) == Some(Subject::Absent) {
+            index = methods.len() - 1;
+        }
         if methods[index].is_stream() != (header.credit > 0) || header.one_way && header.credit > 0 {
             return Err(refusal(ErrorKind::Unsupported)
                 .because("only the call of a stream, and every such call, gives credit"));
         }
         Ok(index)
+    }
+
+    /// What a call of `method` asks about, if it is a call of the built-in `trunkline.Evolution`.
+    #[inline]
+    pub(super) fn subject(&self, method: &Method, body: &[u8]) -> Option<Subject> {
+        self.evolution.filter(|&service| service == method.service)?;
+        let (name, key) = evolution_methods::Compare::decode_args_in(Native, body).ok()?;
+        Some(match self.catalog.counterpart(name, key) {
+            None => Subject::Absent,
+            Some((info, _)) if info.key == Some(key) => Subject::Same,
+            Some((info, _)) => Subject::Changed(info),
+        })
     }
 
     /// Runs a call of a method with [`Placement::Pool`].

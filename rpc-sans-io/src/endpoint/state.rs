@@ -352,6 +352,13 @@ impl State {
         }
     }
 
+    /// Adds the pieces of a frame to the output, with no copy.
+    pub(super) fn queue_pieces(&mut self, pieces: Vec<bytes::Bytes>) {
+        if !matches!(self.socket, Socket::Broken) {
+            pieces.into_iter().for_each(|piece| self.pipe.push(piece));
+        }
+    }
+
     /// Counts a large reply that nothing could hold back. Gives whether there is memory to keep it.
     pub(super) fn takes_large_reply(&mut self, len: usize, shared: &Shared) -> bool {
         let budget = &shared.budget;

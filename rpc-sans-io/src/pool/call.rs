@@ -1,5 +1,6 @@
 //! A call as the pool holds it, from its request to its answer.
 
+use alloc::borrow::Cow;
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -7,11 +8,14 @@ use core::task::Waker;
 
 use bytes::Bytes;
 use rpc_proto::RpcError;
-use rpc_proto::body::CodecError;
+use rpc_proto::body::sharing::{self, Withheld};
+use rpc_proto::body::{CodecError, Meter};
 use rpc_proto::hadoop_protocols::{HadoopMethod, HadoopProtocol};
-use rpc_proto::method::{Engine, Method, MethodInfo, MethodKind, Repeat};
-use rpc_proto::wire::{Buffer, ClientId, Dialect, Target};
+use rpc_proto::method::{Engine, Method, MethodInfo, MethodKind, Repeat, Signature};
+use rpc_proto::proxy::CallResult;
+use rpc_proto::wire::{Buffer, ClientId, Dialect, Target, Writer};
 
+use super::evolution::Translation;
 use super::hedge::Hedge;
 use super::observers::Detour;
 use super::retry::Attempts;
@@ -28,6 +32,8 @@ pub struct Request {
     pub options: Arc<Options>,
     pub(super) name: Name,
     pub(super) kind: MethodKind,
+    /// A raw call has none, and is never translated.
+    pub(super) signature: Option<&'static Signature>,
     pub(super) body: Payload,
 }
 
@@ -44,7 +50,8 @@ pub(super) enum Name {
 #[derive(Clone, Debug)]
 pub(super) enum Payload {
     Small(Vec<u8>),
-    Large(Bytes),
+    /// In pieces, which are sent from where they are.
+    Large(Vec<Bytes>),
 }
 
 impl Request {
@@ -55,10 +62,17 @@ impl Request {
         args: &M::Args<'_>,
         options: Arc<Options>,
     ) -> Result<Self, RpcError> {
-        let mut body = Vec::with_capacity(96);
-        M::encode_args(wire, args, &mut body.writer())
-            .map_err(|error| RpcError::from(error).in_method(M::INFO))?;
-        Ok(Self { options, name: Name::Declared(M::INFO), kind: M::INFO.kind, body: body.into() })
+        let mut buffer = Vec::with_capacity(96);
+        let encode = |out: &mut Writer<'_>| M::encode_args(wire, args, out);
+        let withheld = match wire {
+            Dialect::Native => sharing::withhold(&mut buffer.writer(), encode),
+            Dialect::Line | Dialect::Hadoop => encode(&mut buffer.writer()).map(|()| Withheld::default()),
+        };
+        let body = match withheld.map_err(|error| RpcError::from(error).in_method(M::INFO))? {
+            withheld if withheld.is_empty() => buffer.into(),
+            withheld => Payload::Large(withheld.interleave(buffer)),
+        };
+        Ok(Self { options, name: Name::Declared(M::INFO), kind: M::INFO.kind, signature: M::SIGNATURE, body })
     }
 
     /// A call whose arguments are already bytes. It is sent again only if it was not run, or as the markings
@@ -68,6 +82,7 @@ impl Request {
             options,
             name: Name::Raw(Box::new((target.into(), hadoop_method(target)))),
             kind,
+            signature: None,
             body: body.into(),
         }
     }
@@ -87,7 +102,13 @@ impl Request {
     /// A request that sends nothing. It ends once servers have acknowledged all the one-way calls that were
     /// started before it, and fails if one that succeeded since the last such request may not have arrived.
     pub fn delivery(options: Arc<Options>) -> Self {
-        Self { options, name: Name::Delivery, kind: MethodKind::Unary, body: Vec::new().into() }
+        Self {
+            options,
+            name: Name::Delivery,
+            kind: MethodKind::Unary,
+            signature: None,
+            body: Vec::new().into(),
+        }
     }
 
     /// Whether it is a call, and not a wait for [`delivery`](Self::delivery).
@@ -147,14 +168,19 @@ fn hadoop_method(target: Target<'_>) -> Option<HadoopMethod> {
 impl Payload {
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.bytes().len()
+        match self {
+            Self::Small(bytes) => bytes.len(),
+            Self::Large(pieces) => pieces.iter().map(Bytes::len).sum(),
+        }
     }
 
+    /// The bytes in one piece.
     #[inline]
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(super) fn bytes(&self) -> Cow<'_, [u8]> {
         match self {
-            Self::Small(bytes) => bytes,
-            Self::Large(bytes) => bytes,
+            Self::Small(bytes) => bytes.into(),
+            Self::Large(pieces) if pieces.len() == 1 => pieces[0][..].into(),
+            Self::Large(pieces) => pieces.concat().into(),
         }
     }
 
@@ -174,11 +200,11 @@ impl Payload {
 impl From<Vec<u8>> for Payload {
     #[inline]
     fn from(bytes: Vec<u8>) -> Self {
-        if bytes.len() < LARGE { Self::Small(bytes) } else { Self::Large(bytes.into()) }
+        if bytes.len() < LARGE { Self::Small(bytes) } else { Self::Large(alloc::vec![bytes.into()]) }
     }
 }
 
-/// How a call ended, undecoded. `Method::decode_reply` makes its result.
+/// How a call ended, undecoded. [`decode`](Self::decode) makes its result.
 #[derive(Clone, Debug)]
 pub struct Answer {
     /// Success, or the failure with its Java class.
@@ -187,6 +213,22 @@ pub struct Answer {
     pub body: Body,
     /// The server's state id.
     pub state_id: Option<i64>,
+}
+
+impl Answer {
+    /// What the caller of `M` gets. Unlike with `Method::decode_reply`, a large `Bytes` in it is a part of the body.
+    #[inline]
+    pub fn decode<M: Method>(mut self, meter: impl Meter) -> CallResult<M> {
+        if self.ended.is_err()
+            || !sharing::is_worthwhile(self.body.len())
+            || M::INFO.is_writable_on(meter.wire())
+        {
+            return M::decode_reply(meter, self.ended, &mut self.body);
+        }
+        let frame = Bytes::from(self.body);
+        sharing::lend(&frame, || M::decode_ok_in(meter, &frame))
+            .map_err(|error| RpcError::from(error.in_reply()).in_method(M::INFO).into())
+    }
 }
 
 impl From<Result<(), RpcError>> for Answer {
@@ -212,6 +254,7 @@ pub(super) struct Call {
     pub(super) items: Option<Box<Items>>,
     /// The read that this call is a step of, on its way to an observer.
     pub(super) detour: Option<Box<Detour>>,
+    pub(super) translation: Option<Box<Translation>>,
 }
 
 pub(super) enum State {
@@ -240,6 +283,7 @@ impl Call {
             waker: None,
             items: None,
             detour: None,
+            translation: None,
         }
     }
 

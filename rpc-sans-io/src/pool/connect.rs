@@ -12,6 +12,7 @@ use rpc_proto::wire::{Dialect, Extensions, Hello};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::State;
+use super::evolution::{PeerTypes, QUESTION};
 use super::link::{Link, LinkKey, Phase};
 use super::{LinkId, Pool, Ticket};
 use crate::Instant;
@@ -145,6 +146,7 @@ impl<X> Pool<X> {
             addresses: VecDeque::new(),
             socket: None,
             machine,
+            peer_types: PeerTypes::default(),
             pipe: Pipe::default(),
             intake: Intake::default(),
             queue: VecDeque::new(),
@@ -283,6 +285,9 @@ impl<X> Pool<X> {
             let event = link.machine.handle_timeout(self.now, link.pipe.frames());
             link.mark_unsent(&mut self.unsent);
             match (event, link.machine.error()) {
+                (Some(Event::Ended { waiter: QUESTION, ended, .. }), _) => {
+                    link.peer_types.handle_answer(ended, &mut [], &mut link.usage, self.now)
+                }
                 (Some(Event::Ended { waiter, ended, .. }), _) => {
                     if let Some(call) = self.calls.get_mut(waiter.0) {
                         link.usage.remove(call.request.kind, call.cost.into());

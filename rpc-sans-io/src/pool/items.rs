@@ -27,7 +27,7 @@ impl Items {
     pub fn pop(&mut self) -> Option<&mut [u8]> {
         let item = unpack(&mut self.bytes.get_mut(self.position..)?)?;
         self.position += 4 + item.len();
-        self.consumed += item_cost(item.len());
+        self.consumed = self.consumed.wrapping_add(item_cost(item.len()));
         Some(item)
     }
 
@@ -59,6 +59,26 @@ impl Items {
         self.bytes.shrink_to(2 * window as usize);
         self.position = 0;
         core::mem::swap(&mut self.bytes, &mut arrived.bytes);
+    }
+
+    /// Replaces each item of a new batch by what `translate` appends for it. If one fails, the batch ends before it.
+    pub(super) fn translate<E>(
+        &mut self,
+        translate: impl Fn(&[u8], &mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut received, mut rest) = (core::mem::take(&mut self.bytes), 0);
+        while let Some(item) = unpack(&mut &mut received[rest..]) {
+            rest += 4 + item.len();
+            let start = self.bytes.len();
+            self.bytes.extend([0; 4]);
+            translate(item, &mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
+            let len = self.bytes.len() - start - 4;
+            self.bytes[start..start + 4].copy_from_slice(&(len as u32).to_le_bytes());
+            // Credit is for the bytes that were sent, and `pop` will count the translated ones. The sum is right
+            // again once the batch is used up, and only then is it read.
+            self.consumed = self.consumed.wrapping_add(item_cost(item.len())).wrapping_sub(item_cost(len));
+        }
+        Ok(())
     }
 
     /// The credit to grant, once enough is consumed to be worth a frame. It brings the stream's `window` as

@@ -8,6 +8,7 @@ use core::net::SocketAddr;
 
 use rpc_proto::wire::{ClientId, Dialect};
 
+use super::evolution::PeerTypes;
 use super::hedge::Silence;
 use super::window::Usage;
 use super::{LinkId, Ticket};
@@ -54,6 +55,7 @@ pub(super) struct Link<X> {
     pub(super) addresses: VecDeque<Address>,
     pub(super) socket: Option<X>,
     pub(super) machine: Client<Dialect, Ticket, Growable>,
+    pub(super) peer_types: PeerTypes,
     pub(super) pipe: Pipe,
     pub(super) intake: Intake,
     /// The calls to frame next. Some may have left since; `queued` counts the others.

@@ -13,6 +13,7 @@ mod balance;
 mod call;
 mod connect;
 mod delivery;
+mod evolution;
 mod forwarded;
 mod given_ids;
 mod hedge;
@@ -199,6 +200,7 @@ impl<X> Pool<X> {
                 link.mark_unsent(&mut self.unsent);
             }
         }
+        self.translate_items(ticket, batch);
         if batch.is_empty() { self.poll_answer(ticket).map(Some) } else { Poll::Ready(None) }
     }
 
@@ -293,6 +295,7 @@ impl<X> Pool<X> {
             self.repeatable.remove(&call.id);
         }
         call.request.body.recycle();
+        call.translation.iter_mut().for_each(|translation| drop(translation.body.recycle()));
         let has_failed_to_send = call.request.kind == MethodKind::OneWay && answer.ended.is_err();
         call.state = State::Ended(answer);
         call.attempts.in_flight = None;

@@ -31,6 +31,8 @@ pub(super) struct Attempts {
     connects: u32,
     failovers: u32,
     retries: u32,
+    /// How often it has been refused as `ChangedTypes`.
+    pub(super) refusals: u8,
     /// Whether an attempt may have run. No later one can make the call "not run".
     pub(super) may_have_run: bool,
     pub(super) memory: Option<Memory>,

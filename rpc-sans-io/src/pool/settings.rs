@@ -26,6 +26,8 @@ pub struct Settings {
     pub attempt_timeout: Duration,
     /// The longest frame.
     pub max_frame: u32,
+    /// The most memory that one decoded reply or item may take, for a [`Budget`](crate::body::Budget).
+    pub decode_limit: Option<usize>,
     /// How many more times a call tries each server that it cannot reach.
     pub connect_retries: u32,
     /// How long looking a name up, connecting and the handshakes may take.
@@ -63,6 +65,7 @@ impl Default for Settings {
             timeout: DEFAULT_TIMEOUT,
             attempt_timeout: Duration::from_secs(5),
             max_frame: MAX_FRAME,
+            decode_limit: None,
             connect_retries: 4,
             connect_timeout: Duration::from_secs(20),
             max_failovers: 15,

@@ -6,10 +6,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use rpc_proto::method::{MethodKind, Repeat};
-use rpc_proto::wire::{CallHeader, Dialect, Once, Window};
+use rpc_proto::wire::{CallHeader, Dialect, Once, Target, Window};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::{Call, Payload, State};
+use super::evolution::QUESTION;
 use super::hedge::Silence;
 use super::link::{Link, Phase};
 use super::placement::BULK;
@@ -137,6 +138,9 @@ impl<X> Pool<X> {
         }
         link.last_used = self.now;
         match event {
+            Event::Ended { waiter: QUESTION, ended, body, .. } => {
+                link.peer_types.handle_answer(ended, body, &mut link.usage, self.now)
+            }
             Event::Ended { waiter, ended, body, state_id } => {
                 let Some(call) = self.calls.get_mut(waiter.0) else { return true };
                 link.usage.remove(call.request.kind, call.cost.into());
@@ -148,7 +152,11 @@ impl<X> Pool<X> {
                     let len = body.len();
                     link.intake.take_body(len)
                 };
-                self.handle_answer(waiter, Answer { ended, body, state_id });
+                let mut answer = Answer { ended, body, state_id };
+                let is_plain = call.translation.is_none() && answer.ended.is_ok();
+                if is_plain || !self.adapt_answer(id, waiter, &mut answer) {
+                    self.handle_answer(waiter, answer);
+                }
             }
             Event::Opened(waiter) => Self::note_item(&mut self.calls, &mut self.wakers, waiter, |_| {}),
             Event::Item { waiter, body } => {
@@ -240,6 +248,15 @@ impl<X> Pool<X> {
             {
                 return;
             }
+            let (link, call, adapted) = if call.may_need_adapting(&link.peer_types) {
+                let Some(adapted) = self.adapt(id, ticket) else { return };
+                let Some((link, call)) = self.links.get_mut(id.0).zip(self.calls.get_mut(ticket.0)) else {
+                    return;
+                };
+                (link, call, adapted)
+            } else {
+                (link, call, Ok(()))
+            };
             link.queue.pop_front();
             link.queued -= 1;
             if link.queue.is_empty() {
@@ -249,15 +266,18 @@ impl<X> Pool<X> {
                 call.window = items::window(&self.settings, self.streams);
             }
             let floor = self.repeatable.first().filter(|_| call.request.options.ids.is_none());
-            let framed =
-                call.once(link, floor.map_or(0, |&id| id), self.settings.shared_retry_cache, self.now)
-                    .and_then(|once| {
-                        let seen = call.request.options.ids.map_or_else(
-                            || self.state_ids.get(&call.request.options.servers.list[0]),
-                            |_| None,
-                        );
-                        call.frame(ticket, link, &self.settings, once, seen.copied(), self.now)
-                    });
+            let framed = adapted
+                .and_then(|()| {
+                    call.once(link, floor.map_or(0, |&id| id), self.settings.shared_retry_cache, self.now)
+                })
+                .and_then(|once| {
+                    let seen = call
+                        .request
+                        .options
+                        .ids
+                        .map_or_else(|| self.state_ids.get(&call.request.options.servers.list[0]), |_| None);
+                    call.frame(ticket, link, &self.settings, once, seen.copied(), self.now)
+                });
             if let Err(error) = framed {
                 let jitter = self.jitter();
                 self.retry(ticket, Err(error).into(), jitter);
@@ -318,7 +338,11 @@ impl Call {
         now: Instant,
     ) -> Result<(), RpcError> {
         let (request, options, wire) = (&self.request, &self.request.options, settings.wire);
-        let mut header = CallHeader::new(self.id, request.target(wire)?);
+        let (target, body) = match &self.translation {
+            Some(translation) => (Target::Key(translation.plan.key()), &translation.body),
+            None => (request.target(wire)?, &request.body),
+        };
+        let mut header = CallHeader::new(self.id, target);
         let mut extended;
         header.metadata = options.metadata.view();
         // Only a call that was given a state id carries one. An observer NameNode takes any state id as
@@ -337,17 +361,18 @@ impl Call {
             header.timeout_ms = self.final_deadline().millis_from(now);
         }
         let position = link.pipe.position();
-        let (inline, tail) = match &request.body {
-            Payload::Large(bytes) if wire != Dialect::Line => (&[][..], Some(bytes)),
-            Payload::Large(bytes) => (&bytes[..], None),
-            Payload::Small(bytes) => (&bytes[..], None),
+        let tail = match body {
+            Payload::Large(pieces) if wire != Dialect::Line => &pieces[..],
+            _ => &[],
         };
         link.machine.send(header, now, Instant::NEVER, ticket, link.pipe.frames(), |out| {
-            out.put(inline);
-            out.detach(tail.map_or(0, |tail| tail.len()));
+            match tail {
+                [] => out.put(&body.bytes()),
+                _ => out.detach(body.len()),
+            }
             Ok(())
         })?;
-        tail.into_iter().for_each(|tail| link.pipe.push(tail.clone()));
+        tail.iter().for_each(|piece| link.pipe.push(piece.clone()));
         self.cost = Window::cost((link.pipe.position() - position) as usize) as u32;
         if header.one_way {
             link.one_ways.push_back((link.pipe.position(), ticket));

@@ -114,6 +114,12 @@ impl From<Vec<u8>> for Body {
     }
 }
 
+impl From<Body> for bytes::Bytes {
+    fn from(body: Body) -> Self {
+        Self::from(body.bytes).slice(body.start..)
+    }
+}
+
 impl Deref for Body {
     type Target = [u8];
 

@@ -107,6 +107,13 @@ impl<M: Mode> Builder<M> {
         msync_interval: Duration,
     }
 
+    /// Sets the most memory that one decoded reply or item may take. The default is 64 MiB plus 32 bytes for each
+    /// byte received, up to 2 GiB.
+    pub fn decode_limit(mut self, bytes: usize) -> Self {
+        self.settings.decode_limit = Some(bytes);
+        self
+    }
+
     /// Reads Hadoop's site files from this directory, in place of `HADOOP_CONF_DIR` or `HADOOP_HOME`.
     #[cfg(feature = "hadoop-conf")]
     pub fn hadoop_conf_dir(mut self, directory: impl Into<std::path::PathBuf>) -> Self {

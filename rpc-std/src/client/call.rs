@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::task::{self, Poll};
 
+use rpc_sans_io::body::Budget;
 use rpc_sans_io::method::Method;
 use rpc_sans_io::pool::{Answer, Options, Pool, Request, Ticket};
 use rpc_sans_io::proxy::CallResult;
-use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{CallInfo, ErrorKind, Instant, Outcome, RpcError, User};
 
 use crate::clock;
@@ -19,15 +19,15 @@ pub trait Decode: 'static {
     type Output;
 
     /// Makes it.
-    fn decode(wire: Dialect, answer: Answer) -> Self::Output;
+    fn decode(budget: &Budget, answer: Answer) -> Self::Output;
 }
 
 impl<M: Method> Decode for M {
     type Output = CallResult<M>;
 
     #[inline]
-    fn decode(wire: Dialect, mut answer: Answer) -> Self::Output {
-        M::decode_reply(wire, answer.ended, &mut answer.body)
+    fn decode(budget: &Budget, answer: Answer) -> Self::Output {
+        answer.decode::<M>(budget)
     }
 }
 
@@ -38,7 +38,7 @@ pub enum OneWay {}
 impl Decode for OneWay {
     type Output = Result<(), RpcError>;
 
-    fn decode(_: Dialect, answer: Answer) -> Self::Output {
+    fn decode(_: &Budget, answer: Answer) -> Self::Output {
         answer.ended
     }
 }
@@ -50,7 +50,7 @@ pub enum Raw {}
 impl Decode for Raw {
     type Output = Answer;
 
-    fn decode(_: Dialect, answer: Answer) -> Answer {
+    fn decode(_: &Budget, answer: Answer) -> Answer {
         answer
     }
 }
@@ -62,7 +62,7 @@ pub enum Probe {}
 impl Decode for Probe {
     type Output = Result<(), RpcError>;
 
-    fn decode(_: Dialect, answer: Answer) -> Self::Output {
+    fn decode(_: &Budget, answer: Answer) -> Self::Output {
         use ErrorKind::{Application, UnknownMethod, UnknownProtocol, VersionMismatch};
         answer.ended.or_else(|error| match error.kind() {
             Application | UnknownProtocol | VersionMismatch | UnknownMethod => Ok(()),
@@ -130,14 +130,14 @@ impl Call {
         self.start(false);
         let answer =
             self.ticket().map(|ticket| self.engine.wait(ticket, |pool| pool.poll_answer(ticket), false));
-        D::decode(self.engine.wire, self.conclude(answer))
+        D::decode(&self.budget(), self.conclude(answer))
     }
 
     /// Polls the call as a future.
     #[inline]
     pub fn poll<D: Decode>(&mut self, cx: &mut task::Context<'_>) -> Poll<D::Output> {
         let answer = task::ready!(self.poll_with(cx, Pool::poll_answer, false));
-        Poll::Ready(D::decode(self.engine.wire, self.conclude(answer)))
+        Poll::Ready(D::decode(&self.budget(), self.conclude(answer)))
     }
 
     /// Gives `None` if the call has no [`ticket`](Self::ticket).
@@ -167,6 +167,12 @@ impl Call {
             Stage::Started(ticket) if !self.engine.is_inherited() => Some(ticket),
             _ => None,
         }
+    }
+
+    /// The limit for decoding one reply or item.
+    #[inline]
+    pub(super) fn budget(&self) -> Budget {
+        Budget::new(self.engine.wire, self.engine.decode_limit)
     }
 
     pub(super) fn is_over(&self) -> bool {

@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::task::{self, Poll};
 
+use rpc_sans_io::body::Budget;
 use rpc_sans_io::method::Method;
 use rpc_sans_io::pool::{self, Answer};
 use rpc_sans_io::proxy::CallResult;
-use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{Error, ErrorKind, RpcError};
 
 use super::Call;
@@ -18,15 +18,15 @@ pub trait DecodeItem: 'static {
     type Item;
 
     /// Makes it, and gives whether the stream can go on.
-    fn decode_item(wire: Dialect, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool);
+    fn decode_item(budget: &Budget, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool);
 }
 
 impl<M: Method> DecodeItem for M {
     type Item = CallResult<M>;
 
     #[inline]
-    fn decode_item(wire: Dialect, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool) {
-        let item = M::decode_reply(wire, ended, body);
+    fn decode_item(budget: &Budget, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool) {
+        let item = M::decode_reply(budget, ended, body);
         let goes_on = item.is_ok();
         (item, goes_on)
     }
@@ -35,7 +35,7 @@ impl<M: Method> DecodeItem for M {
 impl DecodeItem for Raw {
     type Item = Result<Vec<u8>, Error<Vec<u8>>>;
 
-    fn decode_item(_: Dialect, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool) {
+    fn decode_item(_: &Budget, ended: Result<(), RpcError>, body: &mut [u8]) -> (Self::Item, bool) {
         match ended {
             Ok(()) => (Ok(body.to_vec()), true),
             Err(error) if error.kind() == ErrorKind::Application => {
@@ -71,7 +71,7 @@ impl<M: DecodeItem> ItemReader<M> {
         &mut self,
         refill: impl FnOnce(&mut Call, &mut pool::Items) -> Poll<Option<Option<Answer>>>,
     ) -> Poll<Option<M::Item>> {
-        let wire = self.call.engine.wire;
+        let budget = &self.call.budget();
         if self.call.is_over() {
             return Poll::Ready(None);
         }
@@ -79,10 +79,10 @@ impl<M: DecodeItem> ItemReader<M> {
             && let ending @ (None | Some(Some(_))) = task::ready!(refill(&mut self.call, &mut self.batch))
         {
             let Answer { ended, mut body, .. } = self.call.conclude(ending.flatten());
-            return Poll::Ready(ended.is_err().then(|| M::decode_item(wire, ended, &mut body).0));
+            return Poll::Ready(ended.is_err().then(|| M::decode_item(budget, ended, &mut body).0));
         }
         Poll::Ready(self.batch.pop().map(|body| {
-            let (item, goes_on) = M::decode_item(wire, Ok(()), body);
+            let (item, goes_on) = M::decode_item(budget, Ok(()), body);
             if !goes_on {
                 self.call.conclude(None);
             }

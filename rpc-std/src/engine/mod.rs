@@ -77,6 +77,7 @@ struct Alarm {
 /// What all the handles of one client share.
 pub struct Engine {
     pub(crate) wire: Dialect,
+    pub(crate) decode_limit: Option<usize>,
     pub(crate) interceptors: Vec<Box<dyn Interceptor>>,
     dialer: Option<Arc<Dialer>>,
     dead_after: Duration,
@@ -137,7 +138,7 @@ impl Engine {
         let poll = mio::Poll::new()?;
         let registry = poll.registry().try_clone()?;
         let alarm = Arc::new(Alarm { waker: mio::Waker::new(&registry, WAKE)?, ready: Mutex::default() });
-        let (wire, dead_after) = (settings.wire, settings.dead_after);
+        let Settings { wire, decode_limit, dead_after, .. } = settings;
         let state = State {
             pool: Pool::new(settings, client),
             leader: None,
@@ -157,6 +158,7 @@ impl Engine {
         };
         Ok(Arc::new_cyclic(|this| Self {
             wire,
+            decode_limit,
             interceptors,
             dialer,
             dead_after,

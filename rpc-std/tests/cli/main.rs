@@ -2,6 +2,7 @@
 
 mod addresses;
 mod calls;
+mod check;
 mod hadoop;
 mod reflection;
 mod services;

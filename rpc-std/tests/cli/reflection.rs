@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rpc_smol::builtin::{Description, Page, ReflectionProxy, Served, health_methods, reflection_methods};
+use rpc_smol::builtin::{
+    Catalog, Description, EvolutionService, Page, ReflectionProxy, SchemasService, Served, evolution_methods,
+    health_methods, reflection_methods, schemas_methods,
+};
 use rpc_smol::method::{Key, Method};
 use rpc_smol::wire::Target;
 use rpc_smol::{ErrorKind, Server, message, service};
@@ -29,6 +32,21 @@ fn the_keys_are_as_specified() {
     };
     assert_eq!(bytes(reflection_methods::Describe::INFO.key.unwrap()), specified("b911 01 4395 009e948e"));
     assert_eq!(bytes(health_methods::Check::INFO.key.unwrap()), specified("3c57 01 5fda 33557f35"));
+    assert_eq!(bytes(schemas_methods::Describe::INFO.key.unwrap()), specified("b911 02 4395 6cdfa183"));
+    assert_eq!(bytes(evolution_methods::Compare::INFO.key.unwrap()), specified("891c 01 f32c 9de887bb"));
+}
+
+#[test]
+fn the_types_of_version_2_are_as_specified() {
+    let mut catalog = Catalog::default();
+    catalog.add::<SchemasService<Catalog>>().unwrap();
+    catalog.add::<EvolutionService<Catalog>>().unwrap();
+    let schema = catalog.schema();
+    assert_eq!(schema.definitions.len(), 11);
+    for definition in &schema.definitions {
+        let line = format!(" {} {}\n", definition.name, schema.view(&definition.content));
+        assert!(include_str!("../../../docs/wire.md").contains(&line), "docs/wire.md lacks{line}");
+    }
 }
 
 #[test]

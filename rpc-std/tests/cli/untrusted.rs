@@ -1,7 +1,9 @@
 //! Descriptions and replies from a server that does not keep to the rules.
 
 use rpc_smol::builtin::{Page, Reflection, ReflectionService};
-use rpc_smol::{Answer, Server};
+use rpc_smol::method::Key;
+use rpc_smol::wire::Target;
+use rpc_smol::{Answer, ErrorKind, Outcome, RpcError, Server};
 
 use crate::{Ran, run};
 
@@ -17,12 +19,18 @@ fn page(length: u32, digest: u32, bytes: &[u8]) -> Page {
     Page { length, digest, bytes: bytes.iter().copied().take(Page::CAPACITY.into()).collect() }
 }
 
-/// A server that describes itself by `pages`, and answers any other call with `reply`.
+/// A server that describes itself by `pages` in version 1 alone, and answers any other call with `reply`.
 fn serve(pages: impl Fn(u32) -> Page + Send + Sync + 'static, reply: Vec<u8>) -> Server {
-    let builder = Server::builder().service(ReflectionService(Pages(pages))).fallback(move |call| {
-        let answer = Answer { body: reply.clone().into(), ..Ok(()).into() };
-        async move { call.reply(&answer) }
-    });
+    let builder =
+        Server::builder().reflection(false).service(ReflectionService(Pages(pages))).fallback(move |call| {
+            let answer = match call.target() {
+                Target::Key(Key { version: 2, .. }) => {
+                    Err(RpcError::new(ErrorKind::VersionMismatch, Outcome::NotRun)).into()
+                }
+                _ => Answer { body: reply.clone().into(), ..Ok(()).into() },
+            };
+            async move { call.reply(&answer) }
+        });
     builder.bind("127.0.0.1:0").unwrap()
 }
 
@@ -78,7 +86,6 @@ fn pages_that_do_not_belong_together_are_refused() {
 #[test]
 fn a_reply_that_does_not_fit_its_type_is_refused() {
     assert_eq!(call(b"\x01", b"\x01").ok(), "true");
-    let schemas_in_schemas = b"\0\x12".repeat(10_000);
     for (ty, reply, cause) in [
         (&b"\x01"[..], &b"\x02"[..], "does not fit its type"),
         (b"\x01", b"\x01\x01", "bytes follow"),
@@ -86,7 +93,7 @@ fn a_reply_that_does_not_fit_its_type_is_refused() {
         (b"|\0", b"\0", "no such variant"),
         (b"[(\0", b"\xff\xff\xff\xff\xff\xff\x0f", "far more than was sent"),
         (b"*\xff\xff\xff\xff\x0f{\0", b"", "far more than was sent"),
-        (b"\x10", &schemas_in_schemas, "nested more than 256 deep"),
+        (b"\x10", b"\0", "its layout is not described"),
     ] {
         let ran = call(ty, reply);
         assert_eq!(ran.out, "");

@@ -36,6 +36,16 @@ struct Meters(u32);
 #[derive(Debug)]
 struct Pair(u8, Marker);
 
+#[message]
+#[derive(Debug)]
+struct Node {
+    r#type: u8,
+    #[serde(default)]
+    children: Vec<Node>,
+    #[message(serde)]
+    extra: Option<BTreeMap<String, (i64, f32)>>,
+}
+
 /// A service with a method for each type, which gives its argument and how Rust shows it.
 macro_rules! mirror {
     ($($name:ident: $ty:ty,)*) => {
@@ -74,6 +84,7 @@ mirror! {
     by_number: BTreeMap<i64, ()>,
     by_point: BTreeMap<Point, u8>,
     socket: SocketAddr,
+    tree: Node,
 }
 
 fn serve() -> Server {
@@ -117,6 +128,11 @@ fn every_kind_of_value_arrives_exactly_and_prints_as_it_was_written() {
             "(Meters(5), Pair(1, Marker), 1.5s, 127.0.0.1)",
         ),
         ("socket", r#"{"V6":{"ip":{"octets":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,1]},"port":80}}"#, "[::1]:80"),
+        (
+            "tree",
+            r#"{"type":1,"children":[{"type":2,"children":[],"extra":null}],"extra":{"a":[-3,0.5]}}"#,
+            "Node { type: 1, children: [Node { type: 2, children: [], extra: None }], extra: Some({'a': (-3, 0.5)}) }",
+        ),
         ("outcome", r#"{"Err":"no"}"#, "Err('no')"),
         ("by_name", r#"{"1":true,"b":false}"#, "{'1': true, 'b': false}"),
         ("by_number", r#"{"-9223372036854775808":null}"#, "{-9223372036854775808: ()}"),
@@ -132,6 +148,7 @@ fn shorter_forms_are_taken_too() {
     for (method, json, printed) in [
         ("bytes", "\"hi\"", "[[104,105],"),
         ("double", "3", "[3.0,"),
+        ("tree", r#"{"type":1}"#, r#"[{"type":1,"children":[],"extra":null},"#),
         ("by_point", r#"[[{"x":1},2]]"#, r#"[[[{"x":1,"label":null},2]],"#),
         ("by_name", r#"[["a",true]]"#, r#"[{"a":true},"#),
     ] {
@@ -202,6 +219,7 @@ fn list_defines_each_named_type_once() {
         "fn by_point(value: Map<Point, u8>)",
         "enum Shape { Empty, Circle(f32), Line(Point, Point), Polygon { points: Vec<Point> } }",
         "struct Point { x: i16, label: Option<String> }",
+        "struct Node { type: u8, children: Vec<Node>, extra: Option<Cbor> }",
         "struct Meters(u32);",
         "struct Pair(u8, Marker);",
         "struct Marker;",

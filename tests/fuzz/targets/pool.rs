@@ -9,6 +9,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
+use rpc_sans_io::method::{Method, MethodKind};
 use rpc_sans_io::pool::{Action, Items, LinkId, Options, Pool, Request, Settings, Ticket};
 use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::Dialect;
@@ -47,6 +48,8 @@ enum Kind {
     Idempotent,
     AtMostOnce,
     OneWay,
+    /// It asks for the server's types first.
+    TypedOneWay,
     Stream,
     Delivery,
 }
@@ -125,7 +128,15 @@ impl Run {
             Kind::Large => Request::new::<calc_methods::Echo>(wire, &(&"x".repeat(40_000),), options),
             Kind::Idempotent => Request::new::<calc_methods::Add>(wire, &(2, 3), options),
             Kind::AtMostOnce => Request::new::<calc_methods::Fail>(wire, &("once",), options),
-            Kind::OneWay => Request::new::<feed_methods::Note>(wire, &("note",), options),
+            Kind::OneWay => {
+                let target = feed_methods::Note::INFO.target(wire).ok()?;
+                Ok(Request::raw(target, MethodKind::OneWay, b"\x04note".into(), options))
+            }
+            Kind::TypedOneWay => {
+                // Its questions take ids too, so `started` no longer tells each call's.
+                self.was_refused = true;
+                Request::new::<feed_methods::Note>(wire, &("note",), options)
+            }
             Kind::Stream => Request::new::<feed_methods::Count>(wire, &(3,), options),
             Kind::Delivery => Ok(Request::delivery(options)),
         };

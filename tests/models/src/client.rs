@@ -8,7 +8,7 @@ use std::task::{self, Context};
 use std::thread;
 use std::time::Duration;
 
-use rpc_sans_io::method::Method;
+use rpc_sans_io::method::{Method, MethodKind};
 use rpc_sans_io::pool::{Answer, Options, Request, Settings, Ticket};
 use rpc_sans_io::serve::Responder;
 use rpc_sans_io::server::{Event, Server};
@@ -195,7 +195,13 @@ fn a_leader_whose_one_way_call_another_thread_writes_is_woken() {
     check(|| {
         let notifies = |client: &Client| {
             client.call();
-            assert_eq!(client.exchange(request::<probe_methods::Notify>(&(), None)), Ok(()));
+            // A raw call is written at once, with no question about the server's types before it.
+            let target = probe_methods::Notify::INFO.target(Dialect::Native).unwrap();
+            let options = request::<probe_methods::Notify>(&(), None).options;
+            assert_eq!(
+                client.exchange(Request::raw(target, MethodKind::OneWay, Vec::new(), options)),
+                Ok(())
+            );
         };
         with_server(3, |client| side_by_side(client, &[notifies, Client::call, Client::call]));
     });

@@ -27,7 +27,7 @@ trait Newer {
 
 #[service(name = "Lab", wires(native, writable))]
 trait Changed {
-    fn add(&self, a: i64, b: i64) -> Result<i64, RemoteError>;
+    fn add(&self, a: f64, b: f64) -> Result<f64, RemoteError>;
     fn subtract(&self, a: i32, b: i32) -> Result<i32, RemoteError>;
 }
 
@@ -56,7 +56,7 @@ fn each_routing_error_names_the_method_and_the_connection_lives_on() {
             (StrangerProxy::new(client).add(1, 2), UnknownProtocol, "Elsewhere.add"),
             (NewerProxy::new(client).add(1, 2), VersionMismatch, "Lab.add"),
             (ChangedProxy::new(client).subtract(1, 2), UnknownMethod, "Lab.subtract"),
-            (ChangedProxy::new(client).add(1, 2).map(|_| 0), changed, "Lab.add"),
+            (ChangedProxy::new(client).add(1.0, 2.0).map(|_| 0), changed, "Lab.add"),
         ] {
             assert!(fails(result, kind, NotRun).contains(name));
         }

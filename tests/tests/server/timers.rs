@@ -79,6 +79,7 @@ fn a_connection_that_waits_for_the_server_is_neither_idle_nor_stalled() {
 fn limits_of_for_ever_do_not_overflow() {
     let ever = Duration::MAX;
     let limits = Limits {
+        decode_limit: None,
         max_frame: u32::MAX,
         connection_calls: usize::MAX,
         connection_bytes: usize::MAX,

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use core::sync::atomic::Ordering::Relaxed;
 
 use rpc_proto::body::CodecError;
+use rpc_proto::body::sharing::{self, Withheld};
 use rpc_proto::method::Method;
 use rpc_proto::serve::{Deferred, Exchange, Responder};
 use rpc_proto::wire::{Dialect, Failure, Wire, Writer, hadoop};
@@ -20,6 +21,12 @@ impl Incoming {
     /// Ends the call with the frames in its body's buffer, and counts it.
     #[inline]
     pub(super) fn conclude(&mut self, ended: Result<(), Failure<'_>>) {
+        self.conclude_with(ended, Withheld::default());
+    }
+
+    /// The same, where that buffer lacks what was `withheld`.
+    #[inline]
+    fn conclude_with(&mut self, ended: Result<(), Failure<'_>>, withheld: Withheld) {
         let now = self.state.now();
         if now >= self.state.deadline && !ended.is_err_and(|failure| failure.outcome == Outcome::NotRun) {
             self.answer_as_timed_out();
@@ -42,7 +49,11 @@ impl Incoming {
         };
         let frames = self.body.storage();
         let finish = |state: &mut State| {
+            let pieces = (!withheld.is_empty()).then(|| withheld.interleave(core::mem::take(frames)));
             let was_open = state.finish(ticket, frames, endpoint);
+            if let Some(pieces) = pieces.filter(|_| was_open) {
+                state.queue_pieces(pieces);
+            }
             if let Some(cause) = fatal.filter(|_| was_open) {
                 // The client has been told why, and its other calls may have run.
                 state.fault.get_or_insert(RpcError::new(ErrorKind::Closing, Outcome::Unknown).because(cause));
@@ -95,12 +106,11 @@ impl Incoming {
     /// A pool's replies always are kept: its threads are few, and while memory is short their next calls
     /// wait. But any number of deferred and async calls may have started before memory ran short.
     #[cold]
-    fn keeps_large_reply(&self) -> bool {
+    fn keeps_large_reply(&self, len: usize) -> bool {
         let connection = &self.state.connection;
         self.state.method().has_large_replies.store(true, Relaxed);
         self.is_on_pool
-            || connection
-                .update_quietly(|state| state.takes_large_reply(self.body.len(), &connection.endpoint))
+            || connection.update_quietly(|state| state.takes_large_reply(len, &connection.endpoint))
     }
 
     /// Answers a call that is dropped with no answer.
@@ -148,22 +158,30 @@ impl Responder for Incoming {
         if !self.must_answer() {
             return Ok(());
         }
-        let mut len = 0;
+        self.reclaim_request();
+        // The retry cache needs the reply in one piece.
+        let may_withhold = self.state.replier.wire() == Dialect::Native && !self.state.owns_cache_entry();
+        let (mut len, mut withheld) = (0, Withheld::default());
         self.state.replier.reply(ended, self.state.reply_state_id(), self.body.reuse(), |out| {
             let start = out.position();
-            body(out).map(|()| len = out.position() - start)
+            match may_withhold {
+                true => withheld = sharing::withhold(out, body)?,
+                false => body(out)?,
+            }
+            len = out.position() - start + withheld.len();
+            Ok(())
         })?;
         if self.state.owns_cache_entry() {
             self.remember(ended, len);
         }
-        if len >= LARGE_REPLY && !self.keeps_large_reply() {
+        if len >= LARGE_REPLY && !self.keeps_large_reply(len) {
             let cause = "the server has no memory left for replies that wait to be read";
             let failure = Failure::new(ErrorKind::TooLarge, Outcome::Failed, cause);
             self.body = Body::default();
             self.state.replier.responder(self.body.reuse()).fail(failure);
             self.conclude(Err(failure));
         } else {
-            self.conclude(ended);
+            self.conclude_with(ended, withheld);
         }
         Ok(())
     }
@@ -173,6 +191,11 @@ impl Exchange for Incoming {
     #[inline]
     fn request(&mut self) -> (&mut [u8], &Context<'_>) {
         (&mut self.body, &self.state)
+    }
+
+    #[inline]
+    fn args<M: Method>(&mut self) -> Result<(M::Args<'_>, &Context<'_>), Failure<'static>> {
+        self.read_args::<M>().map(|(args, state)| (args, state as &Context<'_>))
     }
 
     fn defer<M: Method>(&mut self) -> Result<Reply<M::Ok, M::Err>, Failure<'static>> {

@@ -3,11 +3,13 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::net::SocketAddr;
-use core::sync::atomic::AtomicI64;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicI64, AtomicUsize};
 use core::task::{self, Poll};
 use core::time::Duration;
 
+use bytes::Bytes;
+use rpc_proto::method::MethodInfo;
 use rpc_proto::wire::{ClientId, Dialect, Metadata, MetadataBuf, Once};
 use rpc_proto::{CallContext, User};
 
@@ -44,6 +46,8 @@ pub(super) struct CallState {
     /// one has not been abandoned.
     abandon_count: usize,
     state_id: StateId,
+    /// The memory of its decoded arguments, which the budget counts until this is dropped.
+    pub(super) argument_bytes: AtomicUsize,
     extras: Option<Box<Extras>>,
 }
 
@@ -57,6 +61,10 @@ pub(super) struct Extras {
     /// What a call for the fallback is for.
     pub(super) target: Option<TargetBuf>,
     pub(super) interceptors_asked: usize,
+    /// For a question about a method's changed types: that method, as which the interceptors see it.
+    pub(super) subject: Option<&'static MethodInfo>,
+    /// The request's body, once its arguments may share it.
+    pub(super) shared_request: Bytes,
     /// For the attempt that runs an at-most-once call: what all attempts share. The retry cache then waits
     /// for its answer.
     pub(super) cancellation: Option<Arc<Cancellation>>,
@@ -114,6 +122,7 @@ impl CallState {
             ended_at: Instant::NEVER,
             first_credit: request.credit,
             state_id: StateId::default(),
+            argument_bytes: AtomicUsize::new(0),
             extras: request.extras,
         }
     }
@@ -168,7 +177,13 @@ impl CallState {
     pub(super) fn split(&mut self) -> Self {
         self.extras_mut().deferred_state_id.get_or_insert_default();
         let (connection, extras) = (self.connection.clone(), self.extras.clone());
-        Self { connection, extras, state_id: StateId::default(), ..*self }
+        Self {
+            connection,
+            extras,
+            state_id: StateId::default(),
+            argument_bytes: AtomicUsize::new(0),
+            ..*self
+        }
     }
 
     #[inline]
@@ -239,6 +254,14 @@ impl CallContext for CallState {
             }
             _ => Poll::Ready(()),
         }
+    }
+
+    fn decode_limit(&self) -> Option<usize> {
+        self.connection.endpoint.budget.limits().decode_limit
+    }
+
+    fn hold_arguments(&self, bytes: usize) -> bool {
+        self.charge_arguments(bytes)
     }
 
     fn forget_waker(&self, key: usize) {

@@ -2,6 +2,7 @@
 
 mod answer;
 mod context;
+mod memory;
 mod observe;
 mod once;
 mod raw;

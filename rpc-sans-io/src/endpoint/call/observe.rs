@@ -1,9 +1,11 @@
 //! What looks on at a call: its span, the interceptors and the slow-call log.
 
+use rpc_proto::method::MethodInfo;
 use rpc_proto::wire::Failure;
 use rpc_proto::{CallContext, ErrorKind, RpcError};
 
 use super::Incoming;
+use crate::endpoint::registry::Subject;
 use crate::endpoint::stats::names;
 use crate::endpoint::sync::catch_panic;
 use crate::{CallInfo, Instant};
@@ -27,6 +29,13 @@ impl Incoming {
         let Some(config) = self.state.connection.endpoint.config.upgrade() else {
             return refusal(ErrorKind::Closing, "the server is shutting down");
         };
+        match config.registry.subject(self.state.method(), &self.body) {
+            // Only one who may call a method is shown its types, so they judge the question as such a call.
+            Some(Subject::Changed(info)) => self.state.extras_mut().subject = Some(info),
+            // These answers tell no more than the refusal of a wrong key does, which they are not asked about either.
+            Some(Subject::Absent | Subject::Same) => return Ok(()),
+            None => {}
+        }
         let (mut metadata, mut asked) = (core::mem::take(&mut self.state.extras_mut().metadata), 0);
         // One at a time, so that the count outlives a panic.
         let allowed = catch_panic(|| {
@@ -54,14 +63,21 @@ impl Incoming {
             tracing::warn!(protocol, method, ?user, ?queued, ?processed, "slow call");
         }
         let Some(config) = endpoint.config.upgrade() else { return };
-        let ended = ended.map_err(RpcError::from);
+        let unrun = self
+            .subject()
+            .map(|_| Failure::not_run(ErrorKind::ChangedTypes, "the client asked for its types"));
+        let ended = ended.and(unrun.map_or(Ok(()), Err)).map_err(RpcError::from);
         for interceptor in config.interceptors[..self.state.interceptors_asked()].iter().rev() {
             catch_panic(|| interceptor.after(&self.call_info(), ended.as_ref().copied(), elapsed));
         }
     }
 
+    fn subject(&self) -> Option<&'static MethodInfo> {
+        self.state.extras()?.subject
+    }
+
     fn call_info(&self) -> CallInfo<'_> {
-        let (protocol, method) = match self.state.method().info {
+        let (protocol, method) = match self.subject().or(self.state.method().info) {
             Some(info) => (info.protocol, info.name),
             None => self.target().names(),
         };

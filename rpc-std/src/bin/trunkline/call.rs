@@ -4,16 +4,17 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::Args;
+use rpc_sans_io::schema::{Method, Protocol, Schema, Type};
 use rpc_std::method::MethodKind;
 use rpc_std::wire::{Buffer, Target};
 use rpc_std::{Client, Error, ErrorKind};
 
-use crate::description::{self, Method, Protocol};
+use crate::description;
 use crate::failure::Failure;
 use crate::from_json::{self, Mismatch};
 use crate::server::Server;
 use crate::to_json;
-use crate::types::{Type, declared, joined};
+use crate::types::{joined, with_named_errors};
 
 pub(crate) const AFTER_HELP: &str = r#"JSON for each kind of type:
   integer, float, bool   -5   1.5   true
@@ -45,6 +46,8 @@ pub(crate) struct Prepared {
     /// `Protocol.method`.
     name: String,
     pub(crate) method: Method,
+    /// The definitions of its types.
+    schema: Schema,
     body: Vec<u8>,
 }
 
@@ -68,26 +71,29 @@ impl Call {
 
     /// Finds the method in the server's description, and checks the arguments against it.
     pub(crate) fn prepare(&self, client: &Client) -> Result<Prepared, Failure> {
-        let protocols = description::fetch(&self.server, client)?;
+        let mut schema = with_named_errors(description::fetch(&self.server, client)?);
+        let protocols = std::mem::take(&mut schema.protocols);
         let (name, method) = find(protocols, self.method.trim()).map_err(Failure::Usage)?;
         let (wanted, given) = (method.args.len(), self.args.len());
         if given != wanted {
-            let (args, plural) = (declared(&method.args), if wanted == 1 { "" } else { "s" });
-            let missing = method
-                .args
-                .get(given)
-                .map_or_else(String::new, |(arg, ty)| format!(": `{arg}: {ty}` is missing"));
+            let (args, plural) =
+                (schema.view(&method.ok).declare(&method.args), if wanted == 1 { "" } else { "s" });
+            let missing = method.args.get(given).map_or_else(String::new, |arg| {
+                format!(": `{}: {}` is missing", arg.name, schema.view(&arg.ty))
+            });
             return Err(Failure::Usage(format!(
                 "{name}({args}) takes {wanted} argument{plural}, but got {given}{missing}"
             )));
         }
         let mut body = Vec::new();
-        for ((arg, ty), text) in method.args.iter().zip(&self.args) {
-            from_json::argument(ty, unshield(text), &mut body.writer()).map_err(
-                |Mismatch { path, cause }| Failure::Usage(format!("{name}: argument `{arg}{path}`: {cause}")),
+        for (arg, text) in method.args.iter().zip(&self.args) {
+            from_json::argument(schema.view(&arg.ty), unshield(text), &mut body.writer()).map_err(
+                |Mismatch { path, cause }| {
+                    Failure::Usage(format!("{name}: argument `{}{path}`: {cause}", arg.name))
+                },
             )?;
         }
-        Ok(Prepared { name, method, body })
+        Ok(Prepared { name, method, schema, body })
     }
 }
 
@@ -123,6 +129,7 @@ impl Prepared {
     }
 
     fn json(&self, ty: &Type, body: &[u8]) -> Result<String, Failure> {
+        let ty = self.schema.view(ty);
         to_json::line(ty, body)
             .map_err(|error| Failure::Server(format!("{}: the reply is no {ty}: {error}", self.name)))
     }

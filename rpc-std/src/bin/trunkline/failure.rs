@@ -8,8 +8,8 @@ use rpc_std::{Escaped, RpcError};
 pub(crate) enum Failure {
     /// The handler's own error, as JSON.
     Handler(String),
-    /// Some calls of a load have failed.
-    Load(String),
+    /// Some calls of a load have failed, or a check has found a break.
+    Verdict(String),
     /// The command line is wrong.
     Usage(String),
     /// The server cannot be reached, or gave no usable answer.
@@ -23,7 +23,7 @@ impl Failure {
         let (status, line) = match self {
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
             Self::Handler(json) => (1, json),
-            Self::Load(text) => (1, said(&text)),
+            Self::Verdict(text) => (1, said(&text)),
             Self::Usage(text) => (2, said(&text)),
             Self::Server(text) => (3, said(&text)),
             Self::Output(error) => (3, said(&format!("cannot write the output: {error}"))),

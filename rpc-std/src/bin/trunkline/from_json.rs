@@ -4,10 +4,13 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use rpc_sans_io::body::encode;
+use rpc_sans_io::schema::{Member, Type, View};
+use rpc_sans_io::shape::Scalar;
 use rpc_std::wire::Writer;
 use serde_json::{Map, Value};
 
-use crate::types::{Field, Scalar, Type, joined};
+use crate::cbor;
+use crate::types::{is_nullable, joined};
 
 /// The most characters of a wrong value that an error repeats.
 const MAX_QUOTED: usize = 60;
@@ -22,11 +25,11 @@ pub(crate) struct Mismatch {
 }
 
 impl Mismatch {
-    fn new(ty: &Type, cause: impl Display) -> Self {
+    fn new(ty: View<'_>, cause: impl Display) -> Self {
         Self { path: String::new(), cause: format!("expected {ty}, {cause}") }
     }
 
-    fn found(ty: &Type, json: &Value) -> Self {
+    fn found(ty: View<'_>, json: &Value) -> Self {
         Self::new(ty, format_args!("but got {}", shortened(&json.to_string())))
     }
 
@@ -36,7 +39,7 @@ impl Mismatch {
 }
 
 /// Appends the value that `word` holds: JSON, or else a string that needs no quotes.
-pub(crate) fn argument(ty: &Type, word: &str, out: &mut Writer<'_>) -> Result<(), Mismatch> {
+pub(crate) fn argument(ty: View<'_>, word: &str, out: &mut Writer<'_>) -> Result<(), Mismatch> {
     let text = word.trim_start_matches('\u{feff}').trim();
     match (serde_json::from_str::<Value>(text), bare(ty, word, text)) {
         (Ok(json), Some(_)) if is_text(ty) => write(ty, &json, out).map_err(|wrong| Mismatch {
@@ -52,34 +55,38 @@ pub(crate) fn argument(ty: &Type, word: &str, out: &mut Writer<'_>) -> Result<()
 }
 
 /// The string that `word` is without quotes, unless it may be JSON with a mistake. `text` is `word` trimmed.
-fn bare<'a>(ty: &Type, word: &'a str, text: &'a str) -> Option<&'a str> {
+fn bare<'a>(ty: View<'_>, word: &'a str, text: &'a str) -> Option<&'a str> {
     match ty.content() {
         _ if text.starts_with('"') => None,
-        Type::Option(inner) if !inner.is_nullable() => bare(inner, word, text),
+        Type::Option(inner) if !is_nullable(ty.of(inner)) => bare(ty.of(inner), word, text),
         Type::Scalar(Scalar::String | Scalar::Char) => Some(word),
         Type::Scalar(Scalar::F32 | Scalar::F64) if NOT_FINITE.contains(&text) => Some(text),
+        Type::Cbor if !text.starts_with(['{', '[']) => Some(word),
         Type::Enum(_) if !text.starts_with('{') => Some(text),
         _ => None,
     }
 }
 
 /// Whether its values, but for `None`, are strings in JSON.
-fn is_text(ty: &Type) -> bool {
-    match ty.content() {
-        Type::Option(inner) => is_text(inner),
-        content => matches!(content, Type::Scalar(Scalar::String | Scalar::Char)),
-    }
+fn is_text(ty: View<'_>) -> bool {
+    let content = match ty.content() {
+        Type::Option(inner) => ty.of(inner).content(),
+        content => content,
+    };
+    matches!(content, Type::Scalar(Scalar::String | Scalar::Char))
 }
 
-fn write(ty: &Type, json: &Value, out: &mut Writer<'_>) -> Result<(), Mismatch> {
+fn write(ty: View<'_>, json: &Value, out: &mut Writer<'_>) -> Result<(), Mismatch> {
     match (ty.content(), json) {
         (Type::Scalar(kind), _) => scalar(*kind, json, out).ok_or_else(|| Mismatch::found(ty, json))?,
+        (Type::Cbor, _) => out.delimited(&cbor::encode(json).ok_or_else(|| Mismatch::found(ty, json))?),
+        (Type::Unknown, _) => return Err(Mismatch::new(ty, "whose layout is not described")),
         (Type::Option(_), Value::Null) => out.byte(0),
         (Type::Option(inner), _) => {
             out.byte(1);
             match json {
-                _ if !inner.is_nullable() => write(inner, json, out)?,
-                Value::Array(wrapped) if wrapped.len() == 1 => write(inner, &wrapped[0], out)?,
+                _ if !is_nullable(ty.of(inner)) => write(ty.of(inner), json, out)?,
+                Value::Array(wrapped) if wrapped.len() == 1 => write(ty.of(inner), &wrapped[0], out)?,
                 _ => return Err(Mismatch::new(ty, "which is null or a value in brackets")),
             }
         }
@@ -88,19 +95,19 @@ fn write(ty: &Type, json: &Value, out: &mut Writer<'_>) -> Result<(), Mismatch> 
         }
         (Type::Seq(element), Value::Array(values)) => {
             out.varint(values.len() as u64);
-            elements(std::iter::repeat(&**element), values, out)?;
+            elements(std::iter::repeat(ty.of(element)), values, out)?;
         }
         (Type::Array(len, element), Value::Array(values)) if values.len() == *len as usize => {
-            elements(std::iter::repeat(&**element), values, out)?;
+            elements(std::iter::repeat(ty.of(element)), values, out)?;
         }
         (Type::Tuple(types), Value::Null) if types.is_empty() => {}
         (Type::Tuple(types), Value::Array(values)) if values.len() == types.len() => {
-            elements(types, values, out)?
+            elements(types.iter().map(|element| ty.of(element)), values, out)?
         }
-        (Type::Map(key, value), Value::Object(entries)) => object(key, value, entries, out)?,
+        (Type::Map(key, value), Value::Object(entries)) => object(ty.of(key), ty.of(value), entries, out)?,
         (Type::Map(key, value), Value::Array(_)) => {
             let pair = Type::Tuple(vec![Type::clone(key), Type::clone(value)]);
-            write(&Type::Seq(Box::new(pair)), json, out)?;
+            write(ty.of(&Type::Seq(Box::new(pair))), json, out)?;
         }
         (Type::Struct(fields), Value::Object(values)) => structure(ty, fields, values, out)?,
         (Type::Enum(variants), Value::String(name)) => variant(ty, variants, name, &Value::Null, out)?,
@@ -113,7 +120,7 @@ fn write(ty: &Type, json: &Value, out: &mut Writer<'_>) -> Result<(), Mismatch> 
 }
 
 fn elements<'a>(
-    types: impl IntoIterator<Item = &'a Type>,
+    types: impl IntoIterator<Item = View<'a>>,
     values: &[Value],
     out: &mut Writer<'_>,
 ) -> Result<(), Mismatch> {
@@ -123,8 +130,8 @@ fn elements<'a>(
 }
 
 fn object(
-    key: &Type,
-    value: &Type,
+    key: View<'_>,
+    value: View<'_>,
     entries: &Map<String, Value>,
     out: &mut Writer<'_>,
 ) -> Result<(), Mismatch> {
@@ -139,36 +146,43 @@ fn object(
 }
 
 fn structure(
-    ty: &Type,
-    fields: &[Field],
+    ty: View<'_>,
+    fields: &[Member],
     values: &Map<String, Value>,
     out: &mut Writer<'_>,
 ) -> Result<(), Mismatch> {
-    if let Some(extra) = values.keys().find(|&key| fields.iter().all(|(name, _)| name != key)) {
-        let names = joined(fields.iter().map(|(name, _)| name));
+    if let Some(extra) = values.keys().find(|&key| fields.iter().all(|field| field.name != *key)) {
+        let names = joined(fields.iter().map(|field| &field.name));
         return Err(Mismatch::new(ty, format_args!("which has no field `{extra}`, only {names}")));
     }
-    fields.iter().try_for_each(|(name, field)| {
-        let absent = matches!(field.content(), Type::Option(_)).then_some(&Value::Null);
-        let missing = || Mismatch::new(ty, format_args!("but its field `{name}: {field}` is missing"));
-        let json = values.get(name).or(absent).ok_or_else(missing)?;
-        write(field, json, out).map_err(|wrong| wrong.inside(format_args!(".{name}")))
+    fields.iter().try_for_each(|Member { name, ty: field, default, .. }| match (values.get(name), default) {
+        (Some(json), _) => {
+            write(ty.of(field), json, out).map_err(|wrong| wrong.inside(format_args!(".{name}")))
+        }
+        (None, Some(default)) => {
+            out.put(default);
+            Ok(())
+        }
+        (None, None) => {
+            Err(Mismatch::new(ty, format_args!("but its field `{name}: {}` is missing", ty.of(field))))
+        }
     })
 }
 
 fn variant(
-    ty: &Type,
-    variants: &[Field],
+    ty: View<'_>,
+    variants: &[Member],
     name: &str,
     json: &Value,
     out: &mut Writer<'_>,
 ) -> Result<(), Mismatch> {
-    let Some(index) = variants.iter().position(|variant| variant.0 == name) else {
-        let names = joined(variants.iter().map(|(name, _)| name));
+    let Some(index) = variants.iter().position(|variant| variant.name == name) else {
+        let names = joined(variants.iter().map(|variant| &variant.name));
         return Err(Mismatch::new(ty, format_args!("which has no variant `{name}`, only {names}")));
     };
     out.varint(index as u64);
-    write(variants[index].1.payload(), json, out).map_err(|wrong| wrong.inside(format_args!(".{name}")))
+    write(ty.of(&variants[index].ty).payload(), json, out)
+        .map_err(|wrong| wrong.inside(format_args!(".{name}")))
 }
 
 fn scalar(kind: Scalar, json: &Value, out: &mut Writer<'_>) -> Option<()> {

@@ -2,15 +2,17 @@
 
 use std::collections::HashSet;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use clap::Args;
+use rpc_sans_io::schema::{Definition, Method, Protocol, Schema, Type};
 use rpc_std::Escaped;
-use rpc_std::method::MethodKind;
+use rpc_std::method::{MethodKind, Repeat};
 
-use crate::description::{self, Method, Protocol};
+use crate::description;
 use crate::failure::Failure;
 use crate::server::Server;
-use crate::types::{Type, declared, joined};
+use crate::types::{joined, with_named_errors};
 
 #[derive(Args)]
 pub(crate) struct List {
@@ -19,63 +21,80 @@ pub(crate) struct List {
     /// Also prints the built-in protocols, or all the types of a descriptor set
     #[arg(long, short)]
     all: bool,
+    /// Writes the description to this file, for `check`, in place of printing it
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
 }
 
 impl List {
     pub(crate) fn run(self) -> Result<(), Failure> {
-        if self.server.is_hadoop() {
+        if self.server.is_hadoop() && self.save.is_none() {
             return crate::hadoop::list(&self.server.hadoop, self.all);
         }
-        let mut protocols = description::fetch(&self.server, &self.server.client()?)?;
-        protocols.retain(|protocol| self.all || !protocol.is_builtin());
-        let mut out = io::stdout().lock();
-        for (index, protocol) in protocols.iter().enumerate() {
+        let mut schema = description::fetch(&self.server, &self.server.client()?)?;
+        schema.protocols.retain(|protocol| self.all || !protocol.is_builtin());
+        if let Some(path) = &self.save {
+            return description::save(&schema, path);
+        }
+        let (schema, mut out) = (with_named_errors(schema), io::stdout().lock());
+        for (index, protocol) in schema.protocols.iter().enumerate() {
             if index > 0 {
                 writeln!(out)?;
             }
-            lines(protocol).iter().try_for_each(|line| writeln!(out, "{}", Escaped(line)))?;
+            print(&schema, protocol, &mut out)?;
         }
         Ok(())
     }
 }
 
-/// A protocol's methods, and then the named types that they use, each once.
-fn lines(protocol: &Protocol) -> Vec<String> {
-    let mut lines = vec![format!("protocol {}, version {}", protocol.name, protocol.version)];
-    lines.extend(protocol.methods.iter().map(|method| format!("    {}", signature(method))));
-    let mut seen = HashSet::new();
+/// Prints a protocol's methods, and then the named types that they use, each once.
+fn print(schema: &Schema, protocol: &Protocol, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "protocol {}, version {}", Escaped(&protocol.name), protocol.version)?;
+    let mut pending = Vec::new();
     for method in &protocol.methods {
-        for ty in method.args.iter().map(|(_, ty)| ty).chain([&method.ok, &method.err]) {
-            ty.walk(&mut |ty| {
-                let new = definition(ty).filter(|definition| seen.insert(definition.clone()));
-                lines.extend(new.map(|definition| format!("    {definition}")));
-            });
-        }
+        writeln!(out, "    {}", Escaped(&signature(schema, method)))?;
+        pending.extend(method.args.iter().map(|arg| &arg.ty).chain([&method.ok, &method.err]));
     }
-    lines
+    pending.reverse();
+    // Version 1 of reflection repeats a definition at each use, so equal lines are merged too.
+    let (mut visited, mut printed) = (HashSet::new(), HashSet::new());
+    while let Some(ty) = pending.pop() {
+        let Type::Named(index) = ty else {
+            pending.extend(ty.parts().collect::<Vec<_>>().into_iter().rev());
+            continue;
+        };
+        let Some(named) = schema.view(ty).definition().filter(|_| visited.insert(index)) else { continue };
+        if let Some(line) = definition(schema, named).filter(|line| printed.insert(line.clone())) {
+            writeln!(out, "    {}", Escaped(&line))?;
+        }
+        pending.push(&named.content);
+    }
+    Ok(())
 }
 
-fn signature(Method { name, kind, markings, args, ok, err, .. }: &Method) -> String {
-    let markings: String = ["#[idempotent] ", "#[at_most_once] ", "#[high_priority] "]
-        .into_iter()
-        .enumerate()
-        .filter_map(|(bit, marking)| (markings >> bit & 1 == 1).then_some(marking))
-        .collect();
-    let head = format!("{markings}fn {name}({})", declared(args));
-    match kind {
+fn signature(schema: &Schema, method: &Method) -> String {
+    let repeat = match method.repeat {
+        Repeat::Never => "",
+        Repeat::Idempotent => "#[idempotent] ",
+        Repeat::AtMostOnce => "#[at_most_once] ",
+    };
+    let priority = if method.high_priority { "#[high_priority] " } else { "" };
+    let (ok, err) = (schema.view(&method.ok), schema.view(&method.err));
+    let head = format!("{repeat}{priority}fn {}({})", method.name, ok.declare(&method.args));
+    match method.kind {
         MethodKind::Unary => format!("{head} -> Result<{ok}, {err}>;"),
         MethodKind::OneWay => format!("#[one_way] {head};"),
         MethodKind::Stream => format!("{head} -> impl Iterator<Item = Result<{ok}, {err}>>;"),
     }
 }
 
-fn definition(ty: &Type) -> Option<String> {
-    let Type::Named(_, content) = ty else { return None };
-    ty.as_result().is_none().then(|| match &**content {
-        Type::Struct(_) => format!("struct {ty} {content}"),
-        Type::Enum(_) => format!("enum {ty} {content}"),
-        Type::Tuple(elements) if elements.is_empty() => format!("struct {ty};"),
-        Type::Tuple(elements) => format!("struct {ty}({});", joined(elements)),
-        _ => format!("struct {ty}({content});"),
+fn definition(schema: &Schema, Definition { name, content }: &Definition) -> Option<String> {
+    let view = schema.view(content);
+    (!name.starts_with("Result<")).then(|| match content {
+        Type::Struct(_) => format!("struct {name} {view}"),
+        Type::Enum(_) => format!("enum {name} {view}"),
+        Type::Tuple(elements) if elements.is_empty() => format!("struct {name};"),
+        Type::Tuple(elements) => format!("struct {name}({});", joined(elements.iter().map(|ty| view.of(ty)))),
+        _ => format!("struct {name}({view});"),
     })
 }

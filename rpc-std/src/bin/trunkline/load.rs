@@ -81,7 +81,7 @@ impl Load {
         let Some(error) = tally.an_error else { return Ok(()) };
         Err(match run.call.explain(error) {
             Failure::Handler(cause) | Failure::Server(cause) => {
-                Failure::Load(format!("{} of the calls failed, one with: {cause}", tally.failed))
+                Failure::Verdict(format!("{} of the calls failed, one with: {cause}", tally.failed))
             }
             other => other,
         })

@@ -1,6 +1,8 @@
-//! The `trunkline` command, which lists, calls, pings and loads any Trunkline server. `docs/cli.md` is its manual.
+//! The `trunkline` command, which lists, checks, calls, pings and loads any Trunkline server. `docs/cli.md` is its manual.
 
 mod call;
+mod cbor;
+mod check;
 mod description;
 mod failure;
 mod from_json;
@@ -22,6 +24,8 @@ use clap::Parser;
 enum Command {
     /// Prints a server's methods as Rust signatures
     List(list::List),
+    /// Prints what would fail between the clients and servers of two releases
+    Check(check::Check),
     /// Calls a method with JSON arguments, and prints its result as JSON
     #[command(after_help = call::AFTER_HELP)]
     Call(call::Call),
@@ -37,6 +41,7 @@ const AFTER_HELP: &str = "\
 Examples:
   trunkline list 127.0.0.1:8020
   trunkline call 127.0.0.1:8020 ClientProtocol.add 5 6
+  trunkline check deployed.json 127.0.0.1:8020
   trunkline ping unix:/run/app.sock
   trunkline ha-state hdfs://prod-ns
   trunkline call hdfs://prod-ns getFileInfo '{\"src\": \"/\"}' --descriptors hadoop.binpb
@@ -44,13 +49,14 @@ Examples:
 
 Exit status:
   0  success, or the output's reader has left
-  1  the handler returned an error, or some calls of a load failed
+  1  the handler returned an error, some calls of a load failed, or a check found a break
   2  the command line is wrong, and the method was not called
   3  anything else, such as no connection or a timeout";
 
 fn main() -> ExitCode {
     let done = match Command::parse_from(std::env::args_os().map(call::shield)) {
         Command::List(list) => list.run(),
+        Command::Check(check) => check.run(),
         Command::Call(call) => call.run(),
         Command::Ping(ping) => ping.run(),
         Command::HaState(state) => state.run(),

@@ -21,13 +21,13 @@ pub(crate) struct Server {
     #[arg(value_name = "ADDR")]
     pub(crate) address: String,
     #[command(flatten)]
-    options: Options,
+    pub(crate) options: Options,
     #[command(flatten)]
     pub(crate) hadoop: crate::hadoop::HadoopOptions,
 }
 
-#[derive(Args)]
-struct Options {
+#[derive(Args, Clone)]
+pub(crate) struct Options {
     /// Limits each call, or a whole stream, as in 500ms or 2m [default: 30s; an open stream has no limit]
     #[arg(long, short, value_name = "TIME", value_parser = duration, help_heading = "Connection")]
     timeout: Option<Duration>,
@@ -143,9 +143,15 @@ impl Options {
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
+    read_up_to(path, MAX_FILE)
+}
+
+pub(crate) fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)) {
-        Ok(len) if len as u64 > MAX_FILE => Err(in_file(path, "it is longer than 4 MiB")),
+    match File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
+        Ok(len) if len as u64 > limit => {
+            Err(in_file(path, format_args!("it is longer than {} MiB", limit >> 20)))
+        }
         Ok(_) => Ok(bytes),
         Err(error) => Err(in_file(path, error)),
     }

@@ -3,9 +3,12 @@
 use std::fmt::{Debug, Display, Write};
 
 use rpc_sans_io::body::{CodecError, Decoder};
+use rpc_sans_io::schema::{Member, Type, View};
+use rpc_sans_io::shape::Scalar;
 use rpc_std::Escaped;
 
-use crate::types::{Field, Scalar, Type};
+use crate::cbor;
+use crate::types::{is_nullable, is_unit};
 
 const MAX_DEPTH: usize = 256;
 /// A body may print as this much, and [`OUTPUT_PER_BYTE`] more for each byte that it has. A value of no bytes
@@ -15,22 +18,24 @@ const OUTPUT_PER_BYTE: usize = 256;
 const MAX_OUTPUT: usize = 1 << 30;
 
 /// The JSON of the one value in `body`.
-pub(crate) fn line(ty: &Type, body: &[u8]) -> Result<String, CodecError> {
+pub(crate) fn line(ty: View<'_>, body: &[u8]) -> Result<String, CodecError> {
     let limit = body.len().saturating_mul(OUTPUT_PER_BYTE).saturating_add(BASE_OUTPUT).min(MAX_OUTPUT);
-    let mut printer = Printer { input: Decoder::new(body), json: String::new(), limit, depth: 0 };
-    printer.value(ty)?;
+    let mut printer = Printer { root: ty, input: Decoder::new(body), json: String::new(), limit, depth: 0 };
+    printer.value(ty.ty)?;
     printer.input.end().map(|()| printer.json)
 }
 
 struct Printer<'a> {
+    /// The whole value's type, through which the names in its parts are looked up.
+    root: View<'a>,
     input: Decoder<'a>,
     json: String,
     limit: usize,
     depth: usize,
 }
 
-impl Printer<'_> {
-    fn value(&mut self, ty: &Type) -> Result<(), CodecError> {
+impl<'a> Printer<'a> {
+    fn value(&mut self, ty: &'a Type) -> Result<(), CodecError> {
         if self.depth == MAX_DEPTH {
             return Err(CodecError::Invalid("the value is nested more than 256 deep"));
         }
@@ -38,12 +43,17 @@ impl Printer<'_> {
             return Err(CodecError::Invalid("it would print as far more than was sent"));
         }
         self.depth += 1;
-        match ty {
+        match self.root.of(ty).content() {
             Type::Scalar(kind) => self.scalar(*kind)?,
-            Type::Named(..) | Type::Schema => self.value(ty.content())?,
+            Type::Cbor => {
+                let value =
+                    cbor::decode(self.input.read()?).ok_or(CodecError::Invalid("a value is not CBOR"))?;
+                self.escaped(&value);
+            }
+            Type::Named(_) | Type::Unknown => return Err(CodecError::Invalid("its layout is not described")),
             Type::Option(inner) => match self.input.read()? {
                 false => self.put("null"),
-                true if inner.is_nullable() => self.list("[]", [&**inner], Self::value)?,
+                true if is_nullable(self.root.of(inner)) => self.list("[]", [&**inner], Self::value)?,
                 true => self.value(inner)?,
             },
             Type::Seq(element) => {
@@ -54,7 +64,9 @@ impl Printer<'_> {
             Type::Map(key, value) => self.map(key, value)?,
             Type::Tuple(types) if types.is_empty() => self.put("null"),
             Type::Tuple(types) => self.list("[]", types, Self::value)?,
-            Type::Struct(fields) => self.list("{}", fields, |printer, (name, ty)| printer.entry(name, ty))?,
+            Type::Struct(fields) => {
+                self.list("{}", fields, |printer, field| printer.entry(&field.name, &field.ty))?
+            }
             Type::Enum(variants) => self.variant(variants)?,
         }
         self.depth -= 1;
@@ -62,9 +74,9 @@ impl Printer<'_> {
     }
 
     /// An object where JSON allows the keys, and otherwise an array of pairs.
-    fn map(&mut self, key: &Type, value: &Type) -> Result<(), CodecError> {
+    fn map(&mut self, key: &'a Type, value: &'a Type) -> Result<(), CodecError> {
         let entries = 0..self.input.read::<u64>()?;
-        let quote = match key.content() {
+        let quote = match self.root.of(key).content() {
             Type::Scalar(Scalar::String | Scalar::Char) => "",
             Type::Scalar(kind) if !matches!(kind, Scalar::F32 | Scalar::F64) => "\"",
             _ => return self.list("[]", entries, |printer, _| printer.list("[]", [key, value], Self::value)),
@@ -77,18 +89,19 @@ impl Printer<'_> {
         })
     }
 
-    fn variant(&mut self, variants: &[Field]) -> Result<(), CodecError> {
+    fn variant(&mut self, variants: &'a [Member]) -> Result<(), CodecError> {
         let index = self.input.read::<u32>()? as usize;
-        let (name, content) =
+        let Member { name, ty, .. } =
             variants.get(index).ok_or(CodecError::Invalid("an enum has no such variant"))?;
-        if content.is_unit() {
+        let content = self.root.of(ty);
+        if is_unit(content) {
             self.text(name);
             return Ok(());
         }
-        self.list("{}", [content.payload()], |printer, ty| printer.entry(name, ty))
+        self.list("{}", [content.payload().ty], |printer, ty| printer.entry(name, ty))
     }
 
-    fn entry(&mut self, name: &str, ty: &Type) -> Result<(), CodecError> {
+    fn entry(&mut self, name: &str, ty: &'a Type) -> Result<(), CodecError> {
         self.text(name);
         self.put(':');
         self.value(ty)
@@ -135,9 +148,13 @@ impl Printer<'_> {
         self.put(format_args!("{quote}{value:?}{quote}"));
     }
 
-    /// Also escapes what JSON allows but a terminal would act on.
     fn text(&mut self, text: &str) {
-        for c in serde_json::Value::from(text).to_string().chars() {
+        self.escaped(&text.into());
+    }
+
+    /// Also escapes what JSON allows but a terminal would act on.
+    fn escaped(&mut self, json: &serde_json::Value) {
+        for c in json.to_string().chars() {
             let mut buffer = [0; 4];
             let alone = &*c.encode_utf8(&mut buffer);
             match c < '\x7f' || Escaped(alone).to_string() == alone {

@@ -54,7 +54,7 @@ fn sizes<T: Clone + PartialEq>(
 }
 
 /// About 100 bytes on the wire.
-fn entry(number: usize) -> Entry {
+pub fn entry(number: usize) -> Entry {
     Entry {
         name: format!("/user/warehouse/events/part-{number:08}.parquet"),
         length: number as u64 * 4099,

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod clients;
+mod evolution;
 mod machines;
 mod server;
 mod service;
@@ -13,11 +14,12 @@ use harness::Result;
 
 type Section = fn() -> Result;
 
-const SECTIONS: [(&str, Section); 4] = [
+const SECTIONS: [(&str, Section); 5] = [
     ("machines", machines::run),
     ("clients", clients::run),
     ("connections", clients::connections),
     ("bodies", bodies::run),
+    ("evolution", evolution::run),
 ];
 const ROUNDS: usize = 5;
 const ROUND: Duration = Duration::from_millis(200);

@@ -6,7 +6,8 @@ use std::process::{Child, Command, Stdio};
 use harness::{LISTENING, Result};
 
 use crate::service::{
-    AsyncCalcService, AsyncNativeService, AsyncProtobufService, AsyncWritablesService, Handler,
+    AsyncCalcService, AsyncDirectoryService, AsyncNativeService, AsyncProtobufService, AsyncWritablesService,
+    Entries, Handler,
 };
 
 pub fn serve(address: &str) -> Result {
@@ -15,6 +16,7 @@ pub fn serve(address: &str) -> Result {
         .async_service(AsyncNativeService(Handler))
         .async_service(AsyncWritablesService(Handler))
         .async_service(AsyncProtobufService(Handler))
+        .async_service(AsyncDirectoryService(Entries((0..1000).map(crate::bodies::entry).collect())))
         .bind(address)?;
     println!("{LISTENING}{}", server.local_addr());
     io::copy(&mut io::stdin(), &mut io::sink())?;

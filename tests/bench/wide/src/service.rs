@@ -55,6 +55,20 @@ pub trait Protobuf {
     fn bytes(&self, value: Blob) -> Result<Blob, RemoteError>;
 }
 
+#[service]
+pub trait Directory {
+    fn list(&self, count: u32) -> Result<Vec<Entry>, ()>;
+}
+
+/// Entries that are made once, so that a listing costs the server only a copy.
+pub struct Entries(pub Vec<Entry>);
+
+impl AsyncDirectory for Entries {
+    async fn list(&self, count: u32) -> Result<Vec<Entry>, ()> {
+        self.0.get(..count as usize).map(<[Entry]>::to_vec).ok_or(())
+    }
+}
+
 pub struct Handler;
 
 macro_rules! echo {

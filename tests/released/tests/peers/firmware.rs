@@ -97,6 +97,36 @@ fn the_command_lists_and_calls_a_described_sensor() {
     assert_eq!(board.output("call readings 2"), "{\"index\":0,\"value\":7}\n{\"index\":1,\"value\":8}\n");
 }
 
+#[test]
+#[ignore = "needs another version: .ci/run released"]
+fn a_host_with_newer_types_adapts_to_a_described_sensor() {
+    #[message]
+    #[derive(Debug, PartialEq)]
+    struct Sample {
+        value: u64,
+        unit: Option<String>,
+        index: u32,
+    }
+
+    #[service(name = "Sensor")]
+    trait Newer {
+        fn readings(&self, channel: Option<u8>, count: u16)
+        -> impl Iterator<Item = Result<Sample, Overflow>>;
+        #[one_way]
+        fn set_offset(&self, offset: u64);
+    }
+
+    let board = Peer::firmware("described");
+    let sensor = NewerProxy::new(connect(&board));
+    sensor.set_offset(7).unwrap();
+    assert!(sensor.readings(None, 2).eq([(0, 7), (1, 8)].map(|(index, value)| Ok(Sample {
+        value,
+        unit: None,
+        index
+    }))));
+    assert_eq!(failure(sensor.readings(Some(1), 2).next().unwrap()), "ChangedTypes, NotRun");
+}
+
 /// The handlers that the `client` firmware calls. They pass on what it reports.
 struct Host(Sender<(i32, String, u32)>);
 

@@ -12,7 +12,7 @@ use clap::Args;
 pub(crate) use ha_state::HaState;
 pub(crate) use list::list;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct HadoopOptions {
     /// Takes an hdfs:// or yarn:// server's methods from this file of `protoc --descriptor_set_out`
     #[arg(long, value_name = "FILE", help_heading = "Hadoop")]
