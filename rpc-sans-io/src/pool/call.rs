@@ -158,6 +158,23 @@ impl Request {
             Name::Delivery => None,
         }
     }
+
+    /// Whether it belongs to one of Hadoop's protocols that steer a single daemon, for which no other stands in.
+    pub(super) fn steers_one_daemon(&self) -> bool {
+        matches!(
+            self.names().0,
+            "org.apache.hadoop.ha.HAServiceProtocol"
+                | "org.apache.hadoop.ha.ZKFCProtocol"
+                | "org.apache.hadoop.hdfs.protocol.ReconfigurationProtocol"
+        )
+    }
+
+    /// Whether it is a command that a Hadoop daemon on standby would carry out on itself, and not refuse.
+    pub(super) fn acts_on_a_standby(&self) -> bool {
+        const COMMANDS: [&str; 5] =
+            ["finalizeUpgrade", "refreshNodes", "restoreFailedStorage", "saveNamespace", "setSafeMode"];
+        self.steers_one_daemon() || self.hadoop_method().is_some_and(|method| COMMANDS.contains(&method.name))
+    }
 }
 
 fn hadoop_method(target: Target<'_>) -> Option<HadoopMethod> {

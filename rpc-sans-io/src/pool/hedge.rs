@@ -68,6 +68,7 @@ impl Call {
         (self.request.repeat() == Repeat::Idempotent || is_remembered)
             && occupied + 1 < self.request.options.servers.list.len()
             && self.hedge.as_ref().is_none_or(|hedge| hedge.copy.is_none())
+            && !self.request.acts_on_a_standby()
     }
 
     /// A copy for the next server that has none.

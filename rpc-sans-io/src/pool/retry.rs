@@ -78,6 +78,7 @@ impl Attempts {
             || self.is_probe
             || error.outcome() == Outcome::Failed
             || !self.may_repeat(request.repeat(), now)
+            || self.may_have_run && request.options.servers.list.len() > 1 && request.steers_one_daemon()
         {
             return Err(self.conclude(error));
         }

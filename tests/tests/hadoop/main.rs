@@ -3,6 +3,7 @@
 mod captures;
 mod closing;
 mod cluster;
+mod commands;
 mod context;
 mod deferred;
 #[allow(dead_code)]
