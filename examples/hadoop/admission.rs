@@ -14,9 +14,9 @@ pub(crate) struct Admission {
     /// Requires a Kerberos ticket for this principal, whose key is in KRB5_KTNAME
     #[arg(long, value_name = "PRINCIPAL")]
     listen_kerberos: Option<String>,
-    /// The least to accept from a Kerberos caller: authentication, integrity or privacy
-    #[arg(long, value_name = "LEVEL", default_value = "authentication", requires = "listen_kerberos")]
-    listen_protection: Protection,
+    /// The least to accept from a Kerberos caller: authentication, integrity or privacy [default: hadoop.rpc.protection]
+    #[arg(long, value_name = "LEVEL", requires = "listen_kerberos")]
+    listen_protection: Option<Protection>,
     /// Requires TLS, with the certificate chain and the key in this PEM file
     #[arg(long, value_name = "FILE")]
     listen_tls: Option<PathBuf>,
@@ -43,9 +43,13 @@ impl Admission {
         match &self.listen_kerberos {
             None => Ok(server),
             #[cfg(feature = "kerberos")]
-            Some(principal) => Ok(server.secure(
-                rpc_smol::security::sasl::ServerSasl::new(self.listen_protection).kerberos(principal)?,
-            )),
+            Some(principal) => {
+                let least = match self.listen_protection {
+                    Some(level) => level,
+                    None => crate::connection::site_files()?.least_protection()?,
+                };
+                Ok(server.secure(rpc_smol::security::sasl::ServerSasl::new(least).kerberos(principal)?))
+            }
             #[cfg(not(feature = "kerberos"))]
             Some(_) => Err("--listen-kerberos needs a build with `--features kerberos`".into()),
         }

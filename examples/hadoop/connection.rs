@@ -4,7 +4,7 @@ use std::error::Error;
 
 use clap::Args;
 use rpc_std::Escaped;
-use rpc_std::hadoop::Configuration;
+use rpc_std::hadoop::{Configuration, ConfigurationError};
 use rpc_std::security::sasl::{ClientSasl, Protection, TokenFile};
 
 #[derive(Args)]
@@ -12,10 +12,10 @@ pub(crate) struct Connection {
     /// Uses the ticket from kinit, with daemons that run as this principal, such as nn/_HOST@EXAMPLE.COM
     #[arg(long, global = true, value_name = "PRINCIPAL")]
     kerberos: Option<String>,
-    /// Uses the token for this service, such as ha-hdfs:cluster, in place of the configuration's security
+    /// Uses the token for this service, such as ha-hdfs:cluster, in place of the configuration's credentials
     #[arg(long, global = true, value_name = "SERVICE")]
     token_service: Option<String>,
-    /// The least to accept: authentication (the default), integrity or privacy
+    /// The least to accept: authentication, integrity or privacy [default: hadoop.rpc.protection]
     #[arg(long, global = true, value_name = "LEVEL")]
     protection: Option<Protection>,
     /// Goes on without credentials if the daemon has no security
@@ -66,7 +66,17 @@ impl Connection {
         let Some(service) = &self.token_service else { return Ok(None) };
         let token = TokenFile::from_environment()?.find(service).cloned();
         let token = token.ok_or_else(|| format!("there is no token for {}", Escaped(service)))?;
-        let sasl = ClientSasl::new(self.protection.unwrap_or(Protection::Authentication)).token(token);
+        let sasl = match self.protection {
+            Some(level) => ClientSasl::new(level),
+            None => site_files()?.client_sasl()?,
+        };
+        let sasl = sasl.token(token);
         Ok(Some(if self.allow_simple_fallback { sasl.allow_simple_fallback() } else { sasl }))
     }
+}
+
+/// The cluster's configuration, which is empty if the environment names none.
+pub(crate) fn site_files() -> Result<Configuration, ConfigurationError> {
+    let read = |directory| Configuration::read(directory, &["core-site.xml", "hdfs-site.xml"]);
+    Configuration::directory().map_or_else(|| Ok(Configuration::default()), read)
 }

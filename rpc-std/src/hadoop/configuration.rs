@@ -114,7 +114,7 @@ impl Configuration {
         self.parsed(key, "true or false", |text| text.to_ascii_lowercase().parse().ok())
     }
 
-    /// A whole number. A negative one counts as 0, as it does for every such key in Java.
+    /// A whole number. A negative one counts as 0.
     pub(super) fn number(&self, key: &str) -> Result<Option<u32>, ConfigurationError> {
         self.parsed(key, "a whole number", |text| {
             let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {

@@ -12,6 +12,27 @@ pub(super) const MASTER_TOKEN: &str = "YARN_AM_RM_TOKEN";
 const AUTHENTICATION: &str = "hadoop.security.authentication";
 const PROTECTION: &str = "hadoop.rpc.protection";
 
+impl Configuration {
+    /// The weakest level that `hadoop.rpc.protection` allows.
+    pub fn least_protection(&self) -> Result<Protection, ConfigurationError> {
+        Ok(self.protections()?.into_iter().min().unwrap_or(Protection::Authentication))
+    }
+
+    /// SASL settings with no credential yet. As in Java, they choose the first level in `hadoop.rpc.protection`
+    /// that the server offers.
+    pub fn client_sasl(&self) -> Result<ClientSasl, ConfigurationError> {
+        Ok(self
+            .protections()?
+            .into_iter()
+            .fold(ClientSasl::new(self.least_protection()?), ClientSasl::prefer))
+    }
+
+    fn protections(&self) -> Result<Vec<Protection>, ConfigurationError> {
+        let parse = |level: &String| level.parse().map_err(|error| self.error(PROTECTION, error));
+        self.list(PROTECTION)?.iter().map(parse).collect()
+    }
+}
+
 /// The SASL settings for `cluster`, or `None` if the client only claims a name.
 pub(super) fn sasl(
     conf: &Configuration,
@@ -30,7 +51,7 @@ pub(super) fn sasl(
         return Ok(None);
     }
 
-    let mut sasl = ClientSasl::new(protection(conf)?);
+    let mut sasl = conf.client_sasl()?;
     if let Some(file) = tokens {
         let logical = match &cluster.nameservice {
             Some(name) => file.find(&format!("ha-hdfs:{name}")),
@@ -79,12 +100,4 @@ fn tokens(cluster: &Cluster) -> Result<Option<TokenFile>, ConfigurationError> {
         });
     }
     Ok(Some(file))
-}
-
-/// The weakest level in the list, which is the least that the cluster's clients accept.
-fn protection(conf: &Configuration) -> Result<Protection, ConfigurationError> {
-    let levels: Result<Vec<Protection>, _> =
-        conf.list(PROTECTION)?.iter().map(|level| level.parse()).collect();
-    let levels = levels.map_err(|error| conf.error(PROTECTION, error))?;
-    Ok(levels.into_iter().min().unwrap_or(Protection::Authentication))
 }

@@ -35,7 +35,7 @@ impl Source {
         let (scheme, rest) = address.split_once("://").unwrap_or_default();
         let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
         let is_yarn = scheme.eq_ignore_ascii_case("yarn");
-        let is_hdfs = scheme.eq_ignore_ascii_case("hdfs");
+        let is_hdfs = address.to_ascii_lowercase().split(',').any(|one| one.trim().starts_with("hdfs://"));
         let was_asked = self.directory.is_some() || !self.overrides.is_empty();
         if !(is_yarn || is_hdfs || was_asked && settings.wire == Dialect::Hadoop) {
             return Ok(None);
@@ -102,7 +102,11 @@ impl Source {
                 _ => limit("ipc.ping.interval")?,
             };
             max_frame = conf.number("ipc.maximum.response.length")?.map(|len| if len == 0 { u32::MAX } else { len });
-            max_failovers = conf.number(cluster.failovers_key)?;
+            max_failovers = match conf.text(cluster.failovers_key)?.as_deref() {
+                // YARN's own default, which stands for no choice.
+                Some("-1") => None,
+                _ => conf.number(cluster.failovers_key)?,
+            };
             max_retries = conf.number("dfs.client.retry.max.attempts")?;
             shared_retry_cache = cluster.retry_cache.map(Some);
             observer_reads = Some(cluster.observer_reads);

@@ -1,6 +1,9 @@
 //! A client that takes its servers, security and settings from a cluster's configuration.
 
-use std::net::TcpListener;
+use std::fmt::Display;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rpc_smol::security::sasl::{ClientSasl, Protection, Secret, ServerSasl, Token};
@@ -10,8 +13,9 @@ use trunkline_tests::hadoop::protocols::EchoProtocolProxy;
 use trunkline_tests::hadoop::server;
 
 use crate::environment::with_variables;
+use crate::examples::example;
 use crate::site::{PROVIDER_KEY, Site, provider};
-use crate::support::{CounterProtocolProxy, DEAD, bind, counter, lose_first_reply};
+use crate::support::{CounterProtocolProxy, DEAD, bind, counter, fails, lose_first_reply};
 
 fn standby() -> Server {
     bind(Server::builder().fallback(|call: RawCall| async move {
@@ -173,6 +177,11 @@ fn token_file(site: &Site, tokens: &[(&str, &str)]) -> String {
     path.display().to_string()
 }
 
+/// A client that names no user, and so calls as the owner of its token.
+fn as_token_owner(site: &Site) -> Result<Client, RpcError> {
+    Client::builder().hadoop_conf_dir(site.path()).connect("hdfs://prod-ns")
+}
+
 fn whoami(client: Result<Client, RpcError>) -> Result<String, String> {
     let answer = EchoProtocolProxy::new(client.unwrap()).whoami(());
     answer.map(|name| name.message).map_err(|error| error.to_string())
@@ -190,8 +199,7 @@ fn a_nameservice_uses_its_own_token_with_the_configured_protection() {
         };
         let signing = secure_server(Protection::Integrity);
         let site = secure(&signing, "privacy, integrity");
-        let client = Client::builder().hadoop_conf_dir(site.path()).connect("hdfs://prod-ns");
-        assert_eq!(whoami(client).unwrap(), "carol");
+        assert_eq!(whoami(as_token_owner(&site)).unwrap(), "carol");
 
         let own = ClientSasl::new(Protection::Integrity).token(Token::new("erin", "secret"));
         let client = Client::builder().hadoop_conf_dir(site.path()).secure(own).connect("hdfs://prod-ns");
@@ -203,6 +211,80 @@ fn a_nameservice_uses_its_own_token_with_the_configured_protection() {
         let site = site.with("ipc.client.fallback-to-simple-auth-allowed", true);
         assert_eq!(whoami(site.connect("hdfs://prod-ns")).unwrap(), "alice");
     });
+}
+
+#[test]
+fn the_first_listed_protection_that_the_server_offers_is_used() {
+    let scratch = Site::empty();
+    let tokens = token_file(&scratch, &[("carol", "ha-hdfs:prod-ns")]);
+    with_variables(&[("HADOOP_TOKEN_FILE_LOCATION", &tokens)], || {
+        for (least, listed, chosen) in [
+            (Protection::Authentication, "privacy,authentication", "qop=auth-conf"),
+            (Protection::Authentication, "integrity,privacy,authentication", "qop=auth-int"),
+            (Protection::Integrity, "authentication,privacy,integrity", "qop=auth-conf"),
+            (Protection::Integrity, "authentication", "qop=auth-int"),
+        ] {
+            let server = secure_server(least);
+            let (address, sent) = record_requests(server.local_addr());
+            let site = Site::nameservice(&address.to_string())
+                .with("hadoop.security.authentication", "kerberos")
+                .with("hadoop.rpc.protection", listed);
+            assert_eq!(whoami(as_token_owner(&site)).unwrap(), "carol");
+            assert!(String::from_utf8_lossy(&sent.lock().unwrap()).contains(chosen), "{listed}");
+        }
+    });
+}
+
+/// A relay for one connection, and the bytes that its client has sent.
+fn record_requests(server: impl Display) -> (SocketAddr, Arc<Mutex<Vec<u8>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, sent) = (listener.local_addr().unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let (mut server, record) = (TcpStream::connect(server.to_string()).unwrap(), sent.clone());
+    std::thread::spawn(move || {
+        let (mut client, mut buffer) = (listener.accept().unwrap().0, [0; 4096]);
+        let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+        std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+        while let Ok(len @ 1..) = client.read(&mut buffer) {
+            record.lock().unwrap().extend(&buffer[..len]);
+            let _ = server.write_all(&buffer[..len]);
+        }
+    });
+    (address, sent)
+}
+
+#[test]
+#[ignore = "needs the examples to be built"]
+fn a_chosen_token_keeps_the_configured_protection() {
+    let server = secure_server(Protection::Authentication);
+    let (address, sent) = record_requests(server.local_addr());
+    let site = Site::nameservice(&address.to_string()).with("hadoop.rpc.protection", "privacy");
+    let mut command = example("hdfs");
+    command
+        .args(["--token-service", "mine", "hdfs://prod-ns", "ls", "/"])
+        .env("HADOOP_CONF_DIR", site.path());
+    fails(
+        command.env("HADOOP_TOKEN_FILE_LOCATION", token_file(&site, &[("carol", "mine")])),
+        "ClientProtocol",
+    );
+    assert!(String::from_utf8_lossy(&sent.lock().unwrap()).contains("qop=auth-conf"));
+}
+
+#[test]
+fn a_list_takes_the_configured_security_whichever_entry_has_the_scheme() {
+    let site = Site::empty().with("hadoop.security.authentication", "kerberos");
+    with_variables(&[("HADOOP_CONF_DIR", site.path().to_str().unwrap())], || {
+        let error = Client::connect(format!("{DEAD},hdfs://{DEAD}")).unwrap_err().to_string();
+        assert!(error.contains("dfs.namenode.kerberos.principal"), "{error}");
+    });
+}
+
+#[test]
+fn yarns_default_of_minus_one_failovers_allows_them() {
+    let (standby, active) = (standby(), counter());
+    let site = Site::empty()
+        .with_resource_managers("admin.address", standby.local_addr(), active.local_addr())
+        .with("yarn.client.failover-max-attempts", -1);
+    assert_eq!(increment(site.connect("yarn:///admin")), 1);
 }
 
 #[test]

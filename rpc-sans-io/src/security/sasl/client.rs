@@ -14,7 +14,7 @@ use super::kerberos::{self, Principal, TicketRequest};
 use super::mechanism::{Agreement, Initiated, Initiator, Method};
 use super::message::{Message, Offer, Side, State};
 use super::token_file::NoToken;
-use super::{MAX_WRAPPED_FRAME, Protection, Token, TokenFile, digest, list, refused};
+use super::{Acceptable, MAX_WRAPPED_FRAME, Protection, Token, TokenFile, digest, list, refused};
 use crate::security::{Connector, Identity, Layer, Level, Peer, Progress};
 
 const SIMPLE: Method = ("SIMPLE", "");
@@ -25,7 +25,7 @@ const SIMPLE: Method = ("SIMPLE", "");
 /// refuses that one, the call fails and the other is not tried.
 #[derive(Clone, Debug)]
 pub struct ClientSasl {
-    protection: Protection,
+    protection: Acceptable,
     token: Option<Token>,
     token_file: Option<TokenFile>,
     #[cfg(feature = "kerberos")]
@@ -40,7 +40,7 @@ impl ClientSasl {
     /// server offers, and never a weaker one.
     pub fn new(protection: Protection) -> Self {
         Self {
-            protection,
+            protection: Acceptable { least: protection, preferred: [None; 3] },
             token: None,
             token_file: None,
             #[cfg(feature = "kerberos")]
@@ -54,6 +54,16 @@ impl ClientSasl {
     /// Settings with the tokens of [`TokenFile::from_environment`], as a YARN container needs.
     pub fn from_environment(protection: Protection) -> io::Result<Self> {
         Ok(Self::new(protection).token_file(TokenFile::from_environment()?))
+    }
+
+    /// Uses `protection` if the server offers it and no level that was preferred earlier. It never lowers the
+    /// level that [`new`](Self::new) was given.
+    pub fn prefer(mut self, protection: Protection) -> Self {
+        let mut places = self.protection.preferred.iter_mut();
+        if let Some(place) = places.find(|place| place.is_none_or(|level| level == protection)) {
+            *place = Some(protection);
+        }
+        self
     }
 
     /// Shows `token` to every server, whatever its service.
@@ -133,7 +143,7 @@ impl Connector for ClientSasl {
 
 struct ClientLayer {
     channel: Channel,
-    protection: Protection,
+    protection: Acceptable,
     token: Result<Token, NoToken>,
     server_takes_tokens: bool,
     #[cfg(feature = "kerberos")]

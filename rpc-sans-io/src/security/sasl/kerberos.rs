@@ -18,7 +18,7 @@ use rpc_proto::{Escaped, Proof, RpcError};
 
 use super::mechanism::{Agreement, Initiated, Initiator, MAX_TOKEN, Method, Responder, Step, Wrapper};
 use super::message::Offer;
-use super::{Protection, broken, invalid, refused, sasl_failure};
+use super::{Acceptable, Protection, broken, invalid, refused, sasl_failure};
 use crate::security::{Identity, Work};
 
 pub(super) const METHOD: Method = ("KERBEROS", "GSSAPI");
@@ -81,7 +81,11 @@ pub(super) struct TicketRequest {
 
 impl TicketRequest {
     /// Refuses an `offer` from any server but the expected one, since every host of a realm has some key.
-    pub(super) fn new(offer: &Offer<'_>, server: Principal, least: Protection) -> Result<Self, RpcError> {
+    pub(super) fn new(
+        offer: &Offer<'_>,
+        server: Principal,
+        acceptable: Acceptable,
+    ) -> Result<Self, RpcError> {
         let (service, host) = (offer.protocol.unwrap_or_default(), offer.server_id.unwrap_or_default());
         if service != server.service || host != server.host {
             return Err(refused(format_args!(
@@ -89,7 +93,7 @@ impl TicketRequest {
             )));
         }
         let ((sender, result), target) = (mpsc::channel(), server.clone());
-        let work = Box::new(move || drop(sender.send(initiate(&target, least))));
+        let work = Box::new(move || drop(sender.send(initiate(&target, acceptable))));
         Ok(Self { server, work: Some(work), result })
     }
 
@@ -98,19 +102,19 @@ impl TicketRequest {
     }
 }
 
-fn initiate(server: &Principal, least: Protection) -> Result<Initiated, RpcError> {
+fn initiate(server: &Principal, acceptable: Acceptable) -> Result<Initiated, RpcError> {
     let flags =
         CtxFlags::GSS_C_MUTUAL_FLAG | CtxFlags::GSS_C_INTEG_FLAG | CtxFlags::GSS_C_CONF_FLAG | ORDERED;
     let mut context = ClientCtx::new(None, server.name().map_err(failed)?, flags, Some(GSS_MECH_KRB5));
     let token = context
         .step(None, None)
         .map_err(|error| refused(format_args!("no Kerberos ticket for {server} (see `kinit`): {error}")))?;
-    Ok((token.as_deref().unwrap_or_default().into(), Box::new(Client { context, least, chosen: None })))
+    Ok((token.as_deref().unwrap_or_default().into(), Box::new(Client { context, acceptable, chosen: None })))
 }
 
 struct Client {
     context: ClientCtx,
-    least: Protection,
+    acceptable: Acceptable,
     /// The protection, and the server's buffer.
     chosen: Option<(Protection, usize)>,
 }
@@ -127,7 +131,7 @@ impl Initiator for Client {
                 .into());
         }
         let offer = Layers::read(&mut self.context, token)?;
-        let protection = self.least.choose(|level| offer.bits & bit(level) != 0)?;
+        let protection = self.acceptable.choose(|level| offer.bits & bit(level) != 0)?;
         self.chosen = Some((protection, offer.buffer));
         Layers::write(&mut self.context, bit(protection))
     }

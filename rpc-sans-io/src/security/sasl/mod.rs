@@ -56,21 +56,33 @@ impl Protection {
         Self::ALL.into_iter().filter(move |&level| level >= self)
     }
 
-    /// A client's choice: this level, or the next stronger one on offer.
-    fn choose(self, offered: impl Fn(Self) -> bool) -> Result<Self, RpcError> {
-        self.and_stronger().find(|&level| offered(level)).ok_or_else(|| {
-            refused(format_args!(
-                "the client requires {self}, and the server's hadoop.rpc.protection is {}: \
-                 give `ClientSasl::new` a weaker `Protection` to accept that",
-                list(Self::ALL.into_iter().filter(|&level| offered(level)))
-            ))
-        })
-    }
-
     /// A server's check of the client's choice.
     fn admit(self, chosen: Option<Self>) -> Result<Self, RpcError> {
         let wrong = || sasl_failure(format_args!("the server's hadoop.rpc.protection requires {self}"));
         chosen.filter(|&level| level >= self).ok_or_else(wrong)
+    }
+}
+
+/// The levels that a client accepts.
+#[derive(Clone, Copy, Debug)]
+struct Acceptable {
+    least: Protection,
+    /// Those that it tries first, in order.
+    preferred: [Option<Protection>; 3],
+}
+
+impl Acceptable {
+    /// The first preferred level on offer, or else the weakest that is acceptable.
+    fn choose(self, offered: impl Fn(Protection) -> bool) -> Result<Protection, RpcError> {
+        let least = self.least;
+        let preferred = self.preferred.into_iter().flatten().filter(|&level| level >= least);
+        preferred.chain(least.and_stronger()).find(|&level| offered(level)).ok_or_else(|| {
+            refused(format_args!(
+                "the client requires {least}, and the server's hadoop.rpc.protection is {}: \
+                 give `ClientSasl::new` a weaker `Protection` to accept that",
+                list(Protection::ALL.into_iter().filter(|&level| offered(level)))
+            ))
+        })
     }
 }
 

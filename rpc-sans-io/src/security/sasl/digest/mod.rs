@@ -20,7 +20,7 @@ use self::directives::{Directives, quoted};
 use self::seal::{CIPHER, Seal, check_cipher};
 use super::mechanism::{Agreement, Initiated, Initiator, MAX_TOKEN, Method, Responder, Step};
 use super::message::{Offer, Side};
-use super::{Protection, Secret, SecretStore, Token, refused, sasl_failure};
+use super::{Acceptable, Protection, Secret, SecretStore, Token, refused, sasl_failure};
 use crate::security::Identity;
 
 pub(super) const METHOD: Method = ("TOKEN", "DIGEST-MD5");
@@ -47,11 +47,11 @@ pub(super) fn offer(challenge: &str) -> Offer<'_> {
 pub(super) fn initiate(
     offer: &Offer<'_>,
     token: &Token,
-    least: Protection,
+    acceptable: Acceptable,
     cnonce: &str,
 ) -> Result<Initiated, RpcError> {
     let challenge = Directives::parse(offer.challenge.unwrap_or_default())?;
-    let protection = least.choose(|level| challenge.lists("qop", "auth", qop(level)))?;
+    let protection = acceptable.choose(|level| challenge.lists("qop", "auth", qop(level)))?;
     check_cipher(protection, challenge.lists("cipher", "", CIPHER))?;
     let user = BASE64.encode(&token.identifier);
     let uri = format!("{}/{}", offer.protocol.unwrap_or_default(), offer.server_id.unwrap_or_default());
