@@ -57,7 +57,8 @@ enum Step {
     /// Asks the server at this place in the list for its state.
     Probe(usize),
     Read(usize),
-    /// The detour is over, and the read goes on as any other call. It carries no state id, so an observer refuses it.
+    /// The detour is over, and the read goes on as any other call. With no state id, an observer refuses a
+    /// coordinated read.
     Active,
 }
 
@@ -80,7 +81,7 @@ impl Detour {
 }
 
 impl<X> Pool<X> {
-    /// Starts a new call's detour, if it is a read that an observer may answer. The call is left resting.
+    /// Starts a new call's detour, if it is a read that an observer would answer. The call is left resting.
     pub(super) fn begin_detour(&mut self, ticket: Ticket) {
         let Some(call) = self.calls.get_mut(ticket.0) else { return };
         let (request, options) = (&call.request, &call.request.options);
@@ -89,13 +90,14 @@ impl<X> Pool<X> {
             || options.servers.list.len() < 2
             || options.ids.is_some()
             || request.repeat() == Repeat::AtMostOnce
-            || request.hadoop_method().is_none_or(|method| method.access != Access::ObserverRead)
+            || !is_for_observer(request) && !needs_active(request)
         {
             return;
         }
         let known = self.observers.entry(options.servers.list[0].clone()).or_default();
         let is_due = |last: Option<Instant>, interval| last.is_none_or(|last| last + interval <= self.now);
         let step = match known.current {
+            _ if needs_active(request) => Step::Sync,
             Some(place) if !is_due(known.synced_at, self.settings.msync_interval) => Step::Read(place),
             Some(_) => Step::Sync,
             None if is_due(known.searched_at, SEARCH_INTERVAL) => {
@@ -130,7 +132,7 @@ impl<X> Pool<X> {
                 detour.probe_from(place + 1)
             }
             // Without state ids from the active NameNode, no observer could be made to catch up.
-            Step::Sync if error.is_none() && answer.state_id.is_some() => {
+            Step::Sync if error.is_none() && answer.state_id.is_some() && is_for_observer(&detour.read) => {
                 known.synced_at = known.synced_at.max(Some(detour.began));
                 known.current.map_or_else(|| detour.probe_from(0), Step::Read)
             }
@@ -186,6 +188,18 @@ impl<X> Pool<X> {
         call.detour = (!matches!(step, Step::Active)).then_some(detour);
         self.calls.set_timer(ticket.0, deadline);
     }
+}
+
+fn is_for_observer(request: &Request) -> bool {
+    request.hadoop_method().is_some_and(|method| method.access == Access::ObserverRead)
+}
+
+/// Whether an observer would answer the read at once, however far behind it is. Only the active NameNode answers
+/// `msync`, so that step leaves it as the server to try first.
+fn needs_active(request: &Request) -> bool {
+    request.hadoop_method().is_some_and(|method| {
+        method.access == Access::Read && !matches!(method.name, "msync" | "getHAServiceState")
+    })
 }
 
 /// Whether the observer ran the read and this is what it came to, as when a path does not exist.

@@ -10,10 +10,10 @@ use crate::mock_namenode::{MockCluster, Role};
 use crate::site::Site;
 use crate::support::{alice, lose_first_reply};
 
-const CLIENT: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
+pub(crate) const CLIENT: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 const HA: &str = "org.apache.hadoop.ha.HAServiceProtocol";
 
-fn call(client: &Client, protocol: &str, method: &str) -> Result<(), Outcome> {
+pub(crate) fn call(client: &Client, protocol: &str, method: &str) -> Result<(), Outcome> {
     let target = Target::Named { engine: Engine::Protobuf, protocol, version: 1, method, methods_hash: 0 };
     client.raw(target, vec![0]).ended.map_err(|error| error.outcome())
 }

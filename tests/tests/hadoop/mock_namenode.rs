@@ -89,6 +89,7 @@ impl State {
                 vec![2, 0x08, 1]
             }
             (Role::Active, _) => vec![0],
+            (Role::Observer, "getQuotaUsage") => vec![0],
             (Role::Observer, _) if is_observer_read => vec![0],
             (Role::Lagging, _) if is_observer_read => return self.held.push(call),
             (Role::Throwing(class), _) if is_observer_read => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rpc_std::{Client, Error};
 use trunkline_tests::wait;
 
+use crate::commands::{CLIENT, call};
 use crate::mock_namenode::MockCluster;
 use crate::mock_namenode::Role::*;
 use crate::namenode::{FileInfoRequest, FsError, NameNodeProxy};
@@ -26,6 +27,13 @@ fn reads_go_to_an_observer_after_one_msync_and_carry_the_last_writes_state_id() 
     read(&client, "/a");
     read(&client.with_state_id(99), "/a");
     assert_eq!(cluster.calls(), "0 mkdirs, 2 getFileInfo@8, 2 getFileInfo@99");
+}
+
+#[test]
+fn a_read_for_which_an_observer_would_not_catch_up_goes_to_the_active_namenode() {
+    let cluster = MockCluster::start(&[Observer, Active]);
+    call(&reader(cluster.addresses()), CLIENT, "getQuotaUsage").unwrap();
+    assert_eq!(cluster.calls(), "0 msync, 1 msync, 1 getQuotaUsage");
 }
 
 #[test]
