@@ -10,6 +10,7 @@ mod loopback;
 mod postcard_bodies;
 mod properties;
 mod protobuf;
+mod released_keys;
 pub mod services;
 mod sharing;
 mod signatures;

@@ -63,7 +63,7 @@ fn a_handlers_errors_and_panics_reach_the_caller() {
 
 #[service(name = "Lab", version = 2)]
 trait Changed {
-    fn jam(&self, at: i64) -> Result<(), Fault>;
+    fn jam(&self, at: f64) -> Result<(), Fault>;
     fn added(&self) -> Result<(), Fault>;
 }
 
@@ -82,7 +82,7 @@ trait Absent {
 fn a_call_that_the_server_lacks_is_refused_with_the_cause() {
     for server in servers() {
         let client = connect(&server);
-        assert_eq!(failure(ChangedProxy::new(&client).jam(1)), "ChangedTypes, NotRun");
+        assert_eq!(failure(ChangedProxy::new(&client).jam(1.0)), "ChangedTypes, NotRun");
         assert_eq!(failure(ChangedProxy::new(&client).added()), "UnknownMethod, NotRun");
         assert_eq!(failure(NewerProxy::new(&client).crash()), "VersionMismatch, NotRun");
         assert_eq!(failure(AbsentProxy::new(&client).crash()), "UnknownProtocol, NotRun");
