@@ -1,7 +1,7 @@
 //! The time limit of one attempt, by which a call gets past a server that is frozen.
 //!
 //! The limit is on the connection's silence, not on the call: a native server that answers a ping is merely
-//! slow. Past it, a call that is still queued moves to the next server. One that was sent and may be repeated
+//! slow. Past it, a call that is still queued moves to the next server. One that was sent and is idempotent
 //! is *hedged*: a copy goes to another server while the first attempt stays open, and the first answer counts.
 //!
 //! Hadoop's servers answer no pings, so a slow one looks frozen. Two rules keep that from multiplying the
@@ -60,12 +60,11 @@ impl Call {
         settings.attempt_timeout.min((timeout / 3).max(LEAST_LIMIT))
     }
 
-    /// Whether two servers may have it at once. An at-most-once call needs a retry cache that they share.
-    fn may_hedge(&self, now: Instant) -> bool {
+    /// Whether two servers may have it at once. An at-most-once call may not, even with a shared retry cache:
+    /// HDFS Routers pass each copy on under ids of their own, so a merely slow call would run twice.
+    fn may_hedge(&self) -> bool {
         let occupied = self.hedge.as_ref().map_or(0, |hedge| hedge.occupied.len());
-        let is_remembered =
-            self.attempts.memory.is_some_and(|memory| memory.incarnation.is_none() && now < memory.until);
-        (self.request.repeat() == Repeat::Idempotent || is_remembered)
+        self.request.repeat() == Repeat::Idempotent
             && occupied + 1 < self.request.options.servers.list.len()
             && self.hedge.as_ref().is_none_or(|hedge| hedge.copy.is_none())
             && !self.request.acts_on_a_standby()
@@ -80,7 +79,6 @@ impl Call {
         copy.hedge = Some(Box::new(Hedge { original: Some(ticket), copy: None, occupied }));
         copy.attempts.server = copy.next_server();
         copy.attempts.sent = self.attempts.sent;
-        copy.attempts.memory = self.attempts.memory;
         copy.attempts.may_have_run = true;
         copy
     }
@@ -95,7 +93,7 @@ impl<X> Pool<X> {
             return;
         };
         let is_queued = call.is_queued_on(id);
-        if !call.has_choice() || !is_queued && !call.may_hedge(self.now) {
+        if !call.has_choice() || !is_queued && !call.may_hedge() {
             return;
         }
         // The second half counts from the ping, so that a client that was not run does not blame the server.

@@ -270,9 +270,11 @@ mod frozen {
     }
 
     #[test]
-    fn an_at_most_once_call_moves_on_where_the_servers_share_a_retry_cache() {
+    fn an_at_most_once_call_is_not_copied_even_where_the_servers_share_a_retry_cache() {
         let shared = |settings: &mut Settings| settings.shared_retry_cache = Some(600 * SECOND);
-        assert_eq!(freezing(Dialect::Hadoop, &[Health::Frozen, QUICK], shared).call::<Once>(), Ok(1));
+        let mut rig = freezing(Dialect::Hadoop, &[Health::Frozen, QUICK], shared);
+        assert_eq!((rig.call::<Once>().unwrap_err().outcome(), rig.calls[1]), (Outcome::Unknown, 0));
+        assert_eq!(rig.call::<Once>(), Ok(1));
     }
 
     #[test]
