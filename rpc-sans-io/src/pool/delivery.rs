@@ -91,8 +91,8 @@ impl<X> Pool<X> {
         if self.delivery.pending.contains_key(&ticket) {
             self.delivery.lost += 1;
             let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown);
-            let cause = format_args!("one-way calls were not acknowledged: {}", cause.detail());
-            let error = error.because(cause);
+            let error =
+                error.because(format_args!("one-way calls were not acknowledged: {}", cause.detail()));
             self.delivery.add_doubt(ticket, || error);
             self.settle_delivery(ticket);
         }

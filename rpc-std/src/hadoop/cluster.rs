@@ -63,7 +63,7 @@ impl Cluster {
         } else {
             let known = conf.list("dfs.nameservices")?.join(", ");
             let known = if known.is_empty() { "none" } else { &known };
-            let cause = format_args!(
+            let cause = format!(
                 "there is no nameservice `{name}` (it lists {known}); for a host, write hdfs://{name}:{NAMENODE_PORT}"
             );
             return Err(conf.error("dfs.nameservices", cause));
@@ -98,7 +98,7 @@ impl Cluster {
         }
         let id_key = "yarn.resourcemanager.cluster-id";
         if !name.is_empty() && conf.text(id_key)?.as_deref() != Some(name) {
-            let cause = format_args!("it is not `{name}`; for a host, write yarn://{name}:{port}");
+            let cause = format!("it is not `{name}`; for a host, write yarn://{name}:{port}");
             return Err(conf.error(id_key, cause));
         }
         let mut suffixes = vec![String::new()];

@@ -41,7 +41,7 @@ impl Configuration {
     pub fn read(directory: impl AsRef<Path>, files: &[&str]) -> Result<Self, ConfigurationError> {
         let directory = directory.as_ref();
         if let Err(error) = directory.read_dir() {
-            let cause = format_args!("cannot read this directory of Hadoop's configuration: {error}");
+            let cause = format!("cannot read this directory of Hadoop's configuration: {error}");
             return Err(ConfigurationError::new(directory.display(), cause));
         }
         let searched = files.iter().map(|file| directory.join(file)).collect();
