@@ -332,7 +332,7 @@ impl<X> Pool<X> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClientStats {
-    /// The calls that have started and whose answers have not been taken.
+    /// The calls that have started and whose answers have not been taken, with the pool's own probes and copies.
     pub calls: usize,
     /// The connections that are open or opening.
     pub connections: usize,
