@@ -77,7 +77,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut input = Unstructured::new(bytes);
     let (Ok(writer), Ok(reader)) = (schema(&mut input), schema(&mut input)) else { return };
     // A huge count of empty values takes the translator's whole budget, so few inputs may have long varints.
-    let mask = if input.len() % 32 == 0 { 0xff } else { 0x7f };
+    let mask = if input.len().is_multiple_of(32) { 0xff } else { 0x7f };
     let body: &[u8] = &input.take_rest().iter().map(|byte| byte & mask).collect::<Vec<_>>();
     for unchanged in translate(&writer, &writer, body).into_iter().flatten() {
         assert_eq!(unchanged, body);
