@@ -48,6 +48,7 @@ pub(crate) fn expand(root: Path, options: TokenStream, item: TokenStream) -> Tok
     let mut expansion = Expansion {
         parameters: input.generics.type_params().map(|parameter| parameter.ident.clone()).collect(),
         is_unchecked: options.to_string() == "unchecked",
+        has_default: Options::of(&input.attrs).serde("default").is_some(),
         errors: Vec::new(),
         root: &root,
     };
@@ -95,6 +96,8 @@ struct Expansion<'a> {
     parameters: Vec<Ident>,
     /// Whether the whole type is `#[message(unchecked)]`.
     is_unchecked: bool,
+    /// Whether the whole type is `#[serde(default)]`, which a field's own default would override.
+    has_default: bool,
     errors: Vec<Error>,
 }
 
@@ -143,7 +146,8 @@ impl Expansion<'_> {
             let reads = text(quote!(#(#used: #serde::#read),*));
             field.attrs.push(parse_quote!(#[serde(bound(serialize = #writes, deserialize = #reads))]));
         }
-        if is_option(&ty) && field.ident.is_some() && options.serde("default").is_none() {
+        if is_option(&ty) && field.ident.is_some() && options.serde("default").is_none() && !self.has_default
+        {
             field.attrs.push(parse_quote!(#[serde(default = "::core::option::Option::default")]));
         }
     }

@@ -102,6 +102,20 @@ fn a_default_of_the_whole_type_covers_each_field() {
     assert_eq!(reply::<new::Call, old::Call>(old::Limits { low: 5 }), Ok(new::Limits { low: 5, high: 99 }));
 }
 
+#[test]
+fn a_default_of_the_whole_type_covers_an_option_that_has_an_adapter() {
+    version!(old [pub struct Keys {}] (keys: Keys) -> Keys);
+    version!(new [#[serde(default)] pub struct Keys { pub salt: Option<[u8; 33]> }] (keys: Keys) -> Keys);
+    impl Default for new::Keys {
+        fn default() -> Self {
+            Self { salt: Some([7; 33]) }
+        }
+    }
+    assert_eq!(reply::<new::Call, old::Call>(old::Keys {}), Ok(new::Keys::default()));
+    assert_eq!(serde_json::from_str::<new::Keys>("{}").unwrap(), new::Keys::default());
+    assert!(cause(request::<new::Call, old::Call>((new::Keys { salt: None },))).contains("`keys.salt`"));
+}
+
 fn fresh_id() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     NEXT.fetch_add(1, Relaxed)
