@@ -16,11 +16,11 @@ use core::time::Duration;
 
 use rpc_proto::method::{Key, Method, MethodInfo, MethodKind, Signature};
 use rpc_proto::wire::{CallHeader, Dialect, Native, Window};
-use rpc_proto::{ErrorKind, Outcome, RpcError};
+use rpc_proto::{Error, ErrorKind, Outcome, RpcError};
 
 use super::call::{Call, Payload, State};
 use super::window::Usage;
-use super::{Answer, Items, LinkId, Pool, Ticket};
+use super::{Answer, LinkId, Pool, Ticket};
 use crate::Instant;
 use crate::builtin::evolution_methods::Compare;
 use crate::builtin::reflection_methods::Describe;
@@ -63,7 +63,8 @@ enum Known {
         error: RpcError,
         until: Instant,
     },
-    /// The server could not answer for the moment. The call that waits gets this, and the next asks again.
+    /// The server could not answer for the moment, or would not for that call. The call that waits gets this, and
+    /// the next asks again.
     Deferred(RpcError),
 }
 
@@ -75,6 +76,9 @@ struct Inquiry {
     /// What the open question takes of the server's window, if one is open.
     open_cost: Option<u64>,
     timeout: Duration,
+    /// Whether the server's refusal of a question is its verdict on the call that waits. A server from before
+    /// `trunkline.Evolution`, which acknowledges no one-way calls either, refuses it as a call for its fallback.
+    is_judged_as_call: bool,
 }
 
 /// One of this program's methods.
@@ -113,6 +117,7 @@ impl<X> Pool<X> {
         let Some(method) = call.local().filter(|_| self.settings.wire != Dialect::Hadoop) else {
             return Some(Ok(()));
         };
+        let is_judged_as_call = link.is_acknowledged();
         let peer = &mut link.peer_types;
         peer.follow(link.machine.welcome().map(|welcome| welcome.incarnation));
         match peer.methods.get(&method.key) {
@@ -139,7 +144,15 @@ impl<X> Pool<X> {
         }
         // A question that is not open was for a call that has left.
         peer.inquiry.take_if(|inquiry| inquiry.open_cost.is_none() && inquiry.method.key != method.key);
-        let new = || Box::new(Inquiry { method, download: None, open_cost: None, timeout: FIRST_TIMEOUT });
+        let new = || {
+            Box::new(Inquiry {
+                method,
+                download: None,
+                open_cost: None,
+                timeout: FIRST_TIMEOUT,
+                is_judged_as_call,
+            })
+        };
         if peer.inquiry.get_or_insert_with(new).open_cost.is_some() {
             return None;
         }
@@ -200,18 +213,6 @@ impl<X> Pool<X> {
             answer.ended = Err(error);
         }
         false
-    }
-
-    /// Puts a stream's new batch into the client's types. An item that has no translation ends the stream.
-    #[inline]
-    pub(super) fn translate_items(&mut self, ticket: Ticket, batch: &mut Items) {
-        let Some(sent) = self.calls.get_mut(ticket.0).and_then(|call| call.translation.as_deref()) else {
-            return;
-        };
-        if let Err(error) = batch.translate(|item, out| sent.plan.result(item, out)) {
-            self.abandon(ticket);
-            self.end(ticket, Err(error).into());
-        }
     }
 
     /// Queues a call again that was refused as `ChangedTypes`, unless that cannot help.
@@ -290,6 +291,7 @@ impl PeerTypes {
         body: &mut [u8],
         now: Instant,
     ) -> Option<Known> {
+        use ErrorKind::{Denied, Panicked, Unauthenticated};
         let method = inquiry.method;
         let unusable = |cause| {
             let error = RpcError::new(ErrorKind::ChangedTypes, Outcome::NotRun);
@@ -303,6 +305,13 @@ impl PeerTypes {
                     Ok(schema) => method.against(&schema, now).unwrap_or_else(|| absent(now)),
                     Err(cause) => unusable(cause),
                 }),
+                // The next call may have other metadata, and be let through.
+                Err(Error::Rpc(error))
+                    if inquiry.is_judged_as_call
+                        && matches!(error.kind(), Denied | Unauthenticated | Panicked) =>
+                {
+                    Some(Known::Deferred(error.with_outcome(Outcome::NotRun)))
+                }
                 Err(_) if self.description.is_some() => Some(self.by_description(method, now)),
                 Err(_) => {
                     inquiry.download = Some(Download::default());

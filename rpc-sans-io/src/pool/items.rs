@@ -1,10 +1,13 @@
 //! A stream's items between the connection and their consumer.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use rpc_proto::RpcError;
 use rpc_proto::wire::{Dialect, PACK_CREDIT, item_cost, unpack};
 
 use super::Settings;
+use crate::schema::Plan;
 
 /// The bytes of credit that a pool's streams share.
 const ALL_STREAMS: usize = 8 << 20;
@@ -19,16 +22,23 @@ pub struct Items {
     position: usize,
     consumed: u64,
     has_had_any: bool,
+    /// How the items become the client's, if the server has other types.
+    pub(super) plan: Option<Arc<Plan>>,
+    /// The translation of the last item. One may be far longer than its bytes, so no more are made ahead.
+    translated: Vec<u8>,
 }
 
 impl Items {
-    /// Consumes the next item of the batch.
+    /// Consumes the next item of the batch. It is an error if the server's types differ and this value has no
+    /// translation. [Cancel](super::Pool::cancel) the stream then.
     #[inline]
-    pub fn pop(&mut self) -> Option<&mut [u8]> {
+    pub fn pop(&mut self) -> Option<Result<&mut [u8], RpcError>> {
         let item = unpack(&mut self.bytes.get_mut(self.position..)?)?;
         self.position += 4 + item.len();
-        self.consumed = self.consumed.wrapping_add(item_cost(item.len()));
-        Some(item)
+        self.consumed += item_cost(item.len());
+        let Some(plan) = &self.plan else { return Some(Ok(item)) };
+        self.translated.clear();
+        Some(plan.result(item, &mut self.translated).map(|()| &mut self.translated[..]))
     }
 
     /// Whether the batch is used up.
@@ -57,28 +67,10 @@ impl Items {
     pub(super) fn refill(&mut self, arrived: &mut Self, window: u32) {
         self.bytes.clear();
         self.bytes.shrink_to(2 * window as usize);
+        self.translated.clear();
+        self.translated.shrink_to(2 * window as usize);
         self.position = 0;
         core::mem::swap(&mut self.bytes, &mut arrived.bytes);
-    }
-
-    /// Replaces each item of a new batch by what `translate` appends for it. If one fails, the batch ends before it.
-    pub(super) fn translate<E>(
-        &mut self,
-        translate: impl Fn(&[u8], &mut Vec<u8>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let (mut received, mut rest) = (core::mem::take(&mut self.bytes), 0);
-        while let Some(item) = unpack(&mut &mut received[rest..]) {
-            rest += 4 + item.len();
-            let start = self.bytes.len();
-            self.bytes.extend([0; 4]);
-            translate(item, &mut self.bytes).inspect_err(|_| self.bytes.truncate(start))?;
-            let len = self.bytes.len() - start - 4;
-            self.bytes[start..start + 4].copy_from_slice(&(len as u32).to_le_bytes());
-            // Credit is for the bytes that were sent, and `pop` will count the translated ones. The sum is right
-            // again once the batch is used up, and only then is it read.
-            self.consumed = self.consumed.wrapping_add(item_cost(item.len())).wrapping_sub(item_cost(len));
-        }
-        Ok(())
     }
 
     /// The credit to grant, once enough is consumed to be worth a frame. It brings the stream's `window` as

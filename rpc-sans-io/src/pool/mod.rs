@@ -190,8 +190,11 @@ impl<X> Pool<X> {
     /// Refills a stream's used-up batch and gives `None`, or takes the answer that ends the stream.
     pub fn poll_items(&mut self, ticket: Ticket, batch: &mut Items) -> Poll<Option<Answer>> {
         let share = items::window(&self.settings, self.streams);
-        if let Some(Call { items: Some(arrived), state, id, window, .. }) = self.calls.get_mut(ticket.0) {
+        if let Some(Call { items: Some(arrived), state, id, window, translation, .. }) =
+            self.calls.get_mut(ticket.0)
+        {
             batch.refill(arrived, *window);
+            batch.plan = translation.as_ref().map(|sent| sent.plan.clone());
             if let State::Framed(link_id, _) = *state
                 && let Some(link) = self.links.get_mut(link_id.0)
                 && let Some(credit) = batch.take_credit(window, share)
@@ -200,7 +203,6 @@ impl<X> Pool<X> {
                 link.mark_unsent(&mut self.unsent);
             }
         }
-        self.translate_items(ticket, batch);
         if batch.is_empty() { self.poll_answer(ticket).map(Some) } else { Poll::Ready(None) }
     }
 

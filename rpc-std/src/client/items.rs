@@ -82,7 +82,10 @@ impl<M: DecodeItem> ItemReader<M> {
             return Poll::Ready(ended.is_err().then(|| M::decode_item(budget, ended, &mut body).0));
         }
         Poll::Ready(self.batch.pop().map(|body| {
-            let (item, goes_on) = M::decode_item(budget, Ok(()), body);
+            let (item, goes_on) = match body {
+                Ok(body) => M::decode_item(budget, Ok(()), body),
+                Err(error) => M::decode_item(budget, Err(error), &mut []),
+            };
             if !goes_on {
                 self.call.conclude(None);
             }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rpc_smol::{AsyncClient, CallInfo, Interceptor, RpcError};
+use rpc_std::wire::MetadataBuf;
 use rpc_std::{Client, Error, ErrorKind, Outcome};
 use trunkline_tests::wait::until;
 
@@ -111,7 +112,38 @@ fn a_caller_learns_the_types_only_of_a_method_that_it_may_call() {
     let server = bind(log.new_server().reflection(false).authorize(|call| call.method == "submit"));
     let scheduler = old::SchedulerProxy::new(Client::connect(server.local_addr()).unwrap());
     assert_eq!(scheduler.submit(old::job("a", 4)), Ok(1));
-    changed(scheduler.retyped(7), Outcome::NotRun, "does not describe its types to this caller");
+    let Err(Error::Rpc(error)) = scheduler.retyped(7) else { panic!("the call was let through") };
+    assert_eq!((error.kind(), error.outcome()), (ErrorKind::Denied, Outcome::NotRun), "{error}");
+}
+
+#[test]
+fn a_denied_call_does_not_spoil_the_permitted_ones_on_its_connection() {
+    struct NeedsTicket;
+
+    impl Interceptor for NeedsTicket {
+        fn before(&self, call: &CallInfo<'_>, metadata: &mut MetadataBuf) -> Result<(), RpcError> {
+            match (call.protocol, metadata.view().get("ticket")) {
+                ("Scheduler", None) => Err(RpcError::new(ErrorKind::Denied, Outcome::NotRun)),
+                _ => Ok(()),
+            }
+        }
+    }
+
+    for reflection in [false, true] {
+        let log = Log::default();
+        let server = bind(log.new_server().reflection(reflection).intercept(NeedsTicket));
+        let client = Client::connect(server.local_addr()).unwrap();
+        let stranger = old::SchedulerProxy::new(&client);
+        let holder = old::SchedulerProxy::new(client.with_metadata("ticket", b"1"));
+        let denied = stranger.report(4);
+        holder.report(5).unwrap();
+        until("the permitted call has run", || log.lines() == ["new load 5 None"]);
+        assert_eq!(denied.unwrap_err().kind(), ErrorKind::Denied);
+
+        // Version 1 of reflection would not show the alias that this call needs.
+        assert!(stranger.submit(old::job("a", 4)).is_err());
+        assert_eq!(holder.submit(old::job("b", 4)), Ok(2));
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod devices;
 #[allow(dead_code, reason = "the client's tests use the rest")]
 mod relay;
 mod releases;
+mod streams;
 mod upgrades;
 
 use rpc_std::{Error, ErrorKind, Outcome};

@@ -58,7 +58,7 @@ impl Record {
 
     pub(super) fn take_items(&mut self, wire: Dialect) {
         while let Some(item) = self.batch.pop() {
-            assert_eq!(Stream::decode_ok(wire, item).unwrap().0, self.items);
+            assert_eq!(Stream::decode_ok(wire, item.unwrap()).unwrap().0, self.items);
             self.items += 1;
         }
     }
