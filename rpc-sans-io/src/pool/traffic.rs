@@ -136,7 +136,10 @@ impl<X> Pool<X> {
         if link.phase == Phase::Greeting && link.machine.error().is_none() {
             link.phase = Phase::Open;
         }
-        link.last_used = self.now;
+        // A window can come at any time, and must not keep an idle connection open.
+        if !matches!(event, Event::Window(_)) {
+            link.last_used = self.now;
+        }
         match event {
             Event::Ended { waiter: QUESTION, ended, body, .. } => {
                 link.peer_types.handle_answer(ended, body, &mut link.usage, self.now)

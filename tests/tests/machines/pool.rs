@@ -9,7 +9,7 @@ use rpc_sans_io::method::{Method, MethodKind};
 use rpc_sans_io::pool::{Action, LinkId, Options, Pool, Request, Settings, Ticket};
 use rpc_sans_io::server::{Event, Server};
 use rpc_sans_io::transport::Address;
-use rpc_sans_io::wire::{Dialect, Inbox, hadoop};
+use rpc_sans_io::wire::{Dialect, Inbox, Window, hadoop};
 use rpc_sans_io::{ErrorKind, Instant, Outcome, RpcError};
 
 use crate::pair::calc_methods::Add;
@@ -183,6 +183,12 @@ fn an_idle_connection_closes_and_leaves_no_timer() {
     let (ticket, link) = (rig.start(), rig.dials(ip(1)));
     rig.serve(link);
     assert_eq!(rig.ended(ticket), Some(Ok(())));
+
+    // A change of the server's window is no use of the connection.
+    let ((server, _), input) = rig.pool.read_buffer(link).unwrap();
+    server.window(Window { acknowledged: 0, calls: 10, bytes: 1 << 20 }, input);
+    let count = input.len();
+    rig.pool.handle_received(link, count, Instant::ZERO + 30 * SECOND);
     while rig.pool.stats().connections > 0 {
         rig.tick();
     }
