@@ -1,7 +1,6 @@
 //! The memory of arguments and results: its limits, and large `Bytes` that are not copied.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::Duration;
 
 use bytes::Bytes;
 use rpc_smol::{Limits, RemoteError, Reply, Server, service};
@@ -135,9 +134,8 @@ fn the_decoded_arguments_of_waiting_calls_count_against_the_servers_budget() {
 
     let waiting = [queue.wait(slots()), queue.wait(slots())];
     assert_eq!(starts.iter().take(2).count(), 2);
-    // The server refuses this call, unless its smaller window arrives first: then the client holds it back.
-    let impatient = QueueProxy::new(client.with_timeout(Duration::from_secs(3)));
-    let refused = impatient.wait(slots()).unwrap_err();
+    // On the first connection, the window would now keep this call in the client.
+    let refused = QueueProxy::new(client.with_lane(1)).wait(slots()).unwrap_err();
     assert_eq!((refused.kind(), refused.outcome()), (ErrorKind::Busy, Outcome::NotRun));
 
     drop(open);
