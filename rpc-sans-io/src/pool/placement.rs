@@ -11,6 +11,7 @@ use rpc_proto::{ErrorKind, Outcome, RpcError};
 use super::balance::{InFlight, Replica};
 use super::call::{Call, Name, State};
 use super::link::{Link, LinkKey, Phase};
+use super::retry::Retry;
 use super::{Answer, LinkId, Pool, Ticket};
 use crate::Instant;
 
@@ -242,6 +243,14 @@ impl<X> Pool<X> {
             Some(_) if error.outcome() == Outcome::NotRun => Err(error.with_outcome(Outcome::Unknown)),
             Some(_) => Err(error),
             None if call.detour.as_ref().is_some_and(|detour| detour.is_single_attempt()) => Err(error),
+            None if call.has_choice()
+                && call.request.info().is_some()
+                && call.attempts.tries_another_release(&error, &self.settings) =>
+            {
+                // The server works, so other calls stay with it.
+                call.attempts.server = call.next_server();
+                Ok(Retry { moves_on: false, delay: Duration::ZERO })
+            }
             None => call.attempts.judge(error, &call.request, &self.settings, self.now, jitter),
         };
         match verdict {

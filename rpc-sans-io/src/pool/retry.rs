@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use core::time::Duration;
 
 use rpc_proto::method::Repeat;
+use rpc_proto::wire::Dialect;
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::balance::InFlight;
@@ -33,6 +34,8 @@ pub(super) struct Attempts {
     retries: u32,
     /// How often it has been refused as `ChangedTypes`.
     pub(super) refusals: u8,
+    /// The first server whose release could not take the call.
+    first_unfit: Option<u32>,
     /// Whether an attempt may have run. No later one can make the call "not run".
     pub(super) may_have_run: bool,
     pub(super) memory: Option<Memory>,
@@ -122,6 +125,24 @@ impl Attempts {
         }
         self.telling = Some(Box::new(telling));
         Ok(Retry { moves_on: moves_on && servers > 1, delay })
+    }
+
+    /// Whether a call that this server's release cannot take goes to the next server. During an upgrade the one
+    /// that refused may be a standby of another release. The call goes round the list once.
+    pub(super) fn tries_another_release(&mut self, error: &RpcError, settings: &Settings) -> bool {
+        let (server, kind) = (self.server as u32, error.kind());
+        let goes_on = matches!(kind, ErrorKind::ChangedTypes | ErrorKind::UnknownMethod)
+            && error.outcome() == Outcome::NotRun
+            && settings.wire == Dialect::Native
+            && !(self.is_probe || self.may_have_run)
+            && self.first_unfit != Some(server)
+            && self.failovers < settings.max_failovers;
+        if goes_on {
+            self.first_unfit.get_or_insert(server);
+            self.failovers += 1;
+            self.telling = Some(Box::new(error.clone()));
+        }
+        goes_on
     }
 
     /// The error of a call whose time ran out while it was `doing` something with `server`, or resting.

@@ -3,9 +3,10 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use rpc_std::Client;
+use rpc_std::{Client, ErrorKind, Outcome};
 use trunkline_tests::wait::until;
 
+use crate::changed;
 use crate::relay::Relay;
 use crate::releases::{Log, bind, new, old};
 
@@ -38,6 +39,23 @@ fn a_call_fails_over_between_servers_of_different_releases() {
     scheduler.client.wait_for(Duration::from_secs(30)).unwrap();
     assert_eq!(scheduler.submit(new::job("b", 4), true), Ok(2));
     assert_eq!(log.lines(), ["old a 4", "new b 4 true"]);
+}
+
+#[test]
+fn a_call_that_one_release_cannot_take_goes_round_the_list_once() {
+    let log = Log::default();
+    let servers = [log.old_server(), log.old_server(), log.new_server()].map(bind);
+    let [first, second, upgraded] = servers.each_ref().map(|server| server.local_addr());
+    let connect = |list: String| new::SchedulerProxy::new(Client::connect(list).unwrap());
+
+    let none = connect(format!("{first},{second}"));
+    changed(none.submit(new::job("a", 4), true), Outcome::NotRun, "`dry_run` is unknown to the server");
+    assert_eq!(none.added().unwrap_err().kind(), ErrorKind::UnknownMethod);
+
+    let all = format!("{first},{second},{upgraded}");
+    assert_eq!(connect(all.clone()).submit(new::job("b", 4), true), Ok(1));
+    assert_eq!(connect(all).added(), Ok(()));
+    assert_eq!(log.lines(), ["new b 4 true"]);
 }
 
 #[test]
