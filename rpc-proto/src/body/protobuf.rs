@@ -98,6 +98,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The next field, where a group's start and its end count as fields with no content.
+    #[inline]
     fn next_token(&mut self) -> Option<Field<'a>> {
         let mut cursor = Cursor(self.0);
         let key = cursor.varint().filter(|key| key >> 3 > 0)?;
@@ -117,6 +118,7 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Field<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Field<'a>> {
         let mut field = self.next_token().filter(|field| field.key & 7 != GROUP + 1)?;
         let (start, mut open) = (self.0, usize::from(field.key & 7 == GROUP));

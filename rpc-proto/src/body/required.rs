@@ -93,7 +93,7 @@ impl Checker<'_> {
     /// Checks the messages inside `bytes`. The depth is bounded, since prost has accepted each of them.
     fn parts(&mut self, bytes: &[u8], learned: &mut Learned) -> Result<(), CodecError> {
         for Field { key, content } in fields(bytes) {
-            let Some(content) = content.filter(|content| fields(content).reach_the_end()) else { continue };
+            let Some(content) = content else { continue };
             self.path.push(key);
             let part = match learned.get_mut(&key) {
                 Some(part) => part,
@@ -101,6 +101,7 @@ impl Checker<'_> {
             };
             match part {
                 Part::Other => {}
+                _ if !fields(content).reach_the_end() => {}
                 Part::Message { empty, parts } => {
                     has_fields_of(empty, content)?;
                     self.parts(content, parts)?;
