@@ -192,7 +192,7 @@ impl Method {
                 "leave out `async`: the attribute also writes an async version of this trait",
             );
         }
-        if let Some(keyword) = signature.unsafety {
+        if let syn::Safety::Unsafe(keyword) = signature.safety {
             return refuse(keyword, "a method cannot be `unsafe`: any peer can call it");
         }
         if is_generic(&signature.generics) {
@@ -201,7 +201,8 @@ impl Method {
         if ident == "new" {
             return refuse(ident, "`new` is the proxy's constructor: choose another name");
         }
-        if !signature.receiver().is_some_and(|it| it.reference.is_some() && it.mutability.is_none()) {
+        if !signature.receiver().is_some_and(|it| matches!(it.kind, syn::ReceiverKind::Reference(_, _, None)))
+        {
             return refuse(signature, "a method takes `&self`, since calls run at the same time");
         }
         let name = ident.unraw().to_string();

@@ -1,9 +1,10 @@
 //! postcard's decoder, with the limits that it lacks and with byte vectors copied whole.
 
+use core::convert::Infallible;
 use core::marker::PhantomData;
 
-use postcard::Error;
 use postcard::de_flavors::Slice;
+use postcard::{DecodeError, UnexpectedEnd};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use simdutf8::basic::from_utf8;
@@ -11,6 +12,8 @@ use simdutf8::basic::from_utf8;
 use super::{CodecError, Meter, footprint};
 use crate::wire::Native;
 use crate::wire::fields::Cursor;
+
+type Error = postcard::DeserializerError<UnexpectedEnd, Infallible>;
 
 const MAX_DEPTH: u8 = 128;
 /// Without an allocator every type has a fixed size and depth, so nothing needs counting.
@@ -66,7 +69,7 @@ impl<'de> Decoder<'de> {
                 CodecError::Invalid("the value is nested more than 128 deep")
             }
             _ if METERED && self.budget == 0 => CodecError::TOO_COSTLY,
-            Error::DeserializeUnexpectedEnd => CodecError::Invalid("the body ends inside a value"),
+            Error::Decode(DecodeError::Pop(_)) => CodecError::Invalid("the body ends inside a value"),
             _ => CodecError::Invalid("a value does not fit its type"),
         })
     }
@@ -127,7 +130,7 @@ impl<'de> Decoder<'de> {
     fn bytes(&mut self) -> Result<&'de [u8], Error> {
         let unread = core::mem::replace(&mut self.postcard, postcard::Deserializer::from_bytes(&[]));
         let mut cursor = Cursor(unread.finalize()?);
-        let bytes = cursor.delimited().ok_or(Error::DeserializeUnexpectedEnd)?;
+        let bytes = cursor.delimited().ok_or(DecodeError::Pop(UnexpectedEnd))?;
         self.postcard = postcard::Deserializer::from_bytes(cursor.0);
         Ok(bytes)
     }
@@ -151,7 +154,7 @@ impl<'de> Decoder<'de> {
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
         self.depth += u8::from(METERED);
         if METERED && self.depth > MAX_DEPTH {
-            return Err(Error::SerdeDeCustom);
+            return Err(de::Error::custom("too deep"));
         }
         if METERED && size_of::<T>() > self.place {
             self.place = size_of::<T>();
@@ -165,7 +168,7 @@ impl<'de> Decoder<'de> {
     #[inline]
     fn charge(&mut self, bytes: usize) -> Result<(), Error> {
         self.budget = self.budget.saturating_sub(bytes);
-        if METERED && self.budget == 0 { Err(Error::SerdeDeCustom) } else { Ok(()) }
+        if METERED && self.budget == 0 { Err(de::Error::custom("too costly")) } else { Ok(()) }
     }
 }
 
@@ -193,7 +196,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_borrowed_str(from_utf8(self.bytes()?).map_err(|_| Error::DeserializeBadUtf8)?)
+        visitor.visit_borrowed_str(from_utf8(self.bytes()?).map_err(|_| DecodeError::BadUtf8)?)
     }
 
     #[inline]
@@ -201,7 +204,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         if !METERED {
             return self.deserialize_str(visitor);
         }
-        visitor.visit_borrowed_str(from_utf8(self.bytes_to_copy()?).map_err(|_| Error::DeserializeBadUtf8)?)
+        visitor.visit_borrowed_str(from_utf8(self.bytes_to_copy()?).map_err(|_| DecodeError::BadUtf8)?)
     }
 
     #[inline]

@@ -1,15 +1,18 @@
 //! postcard's encoder, with byte vectors copied whole at any depth: serde alone writes them byte by byte.
 
-use postcard::Error;
+use core::convert::Infallible;
+
 use serde::ser::{self, Serialize, Serializer};
 
 use super::CodecError;
 use crate::wire::Writer;
 
+type Error = postcard::SerializerError<Infallible, Infallible>;
+
 /// Appends `value` in postcard's format.
 #[inline]
 pub fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Writer<'_>) -> Result<(), CodecError> {
-    let mut encoder = Encoder(postcard::Serializer { output: Sink(out) });
+    let mut encoder = Encoder(out);
     encoder
         .value(value)
         .map_err(|_| CodecError::Invalid("the value's `Serialize` failed, or gave no length"))?;
@@ -20,9 +23,11 @@ struct Sink<'w, 'b>(&'w mut Writer<'b>);
 
 impl postcard::ser_flavors::Flavor for Sink<'_, '_> {
     type Output = ();
+    type PushError = Infallible;
+    type FinalizeError = Infallible;
 
     #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> Result<(), Error> {
+    fn try_extend(&mut self, bytes: &[u8]) -> Result<(), Infallible> {
         match bytes {
             [byte] => self.0.byte(*byte),
             _ => self.0.put(bytes),
@@ -31,19 +36,24 @@ impl postcard::ser_flavors::Flavor for Sink<'_, '_> {
     }
 
     #[inline]
-    fn try_push(&mut self, byte: u8) -> Result<(), Error> {
+    fn try_push(&mut self, byte: u8) -> Result<(), Infallible> {
         self.0.byte(byte);
         Ok(())
     }
 
-    fn finalize(self) -> Result<(), Error> {
+    fn finalize(self) -> Result<(), Infallible> {
         Ok(())
     }
 }
 
-struct Encoder<'w, 'b>(postcard::Serializer<Sink<'w, 'b>>);
+struct Encoder<'w, 'b>(&'w mut Writer<'b>);
 
-impl Encoder<'_, '_> {
+impl<'b> Encoder<'_, 'b> {
+    #[inline]
+    fn postcard(&mut self) -> postcard::Serializer<Sink<'_, 'b>> {
+        postcard::Serializer::from_flavor(Sink(self.0))
+    }
+
     #[inline]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
         if let Ok(bytes) = castaway::cast!(value, &[u8]) {
@@ -62,7 +72,7 @@ macro_rules! leaves {
     ($($method:ident($($arg:ident: $ty:ty),*))*) => {$(
         #[inline]
         fn $method(self, $($arg: $ty),*) -> Result<(), Error> {
-            self.0.$method($($arg),*)
+            self.postcard().$method($($arg),*)
         }
     )*};
 }
@@ -74,7 +84,7 @@ macro_rules! openings {
 
         #[inline]
         fn $method(self, $($arg: $ty),*) -> Result<Self, Error> {
-            self.0.$method($($arg),*)?;
+            self.postcard().$method($($arg),*)?;
             Ok(self)
         }
     )*};
@@ -107,14 +117,14 @@ impl Serializer for &mut Encoder<'_, '_> {
     #[inline]
     fn serialize_bytes(self, bytes: &[u8]) -> Result<(), Error> {
         #[cfg(any(feature = "bytes", feature = "protobuf"))]
-        if super::sharing::leave_out(bytes, self.0.output.0) {
+        if super::sharing::leave_out(bytes, self.0) {
             return Ok(());
         }
-        self.0.serialize_bytes(bytes)
+        self.postcard().serialize_bytes(bytes)
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {
-        self.0.serialize_some(&())?;
+        self.postcard().serialize_some(&())?;
         self.value(value)
     }
 
@@ -132,12 +142,12 @@ impl Serializer for &mut Encoder<'_, '_> {
     where
         T: Serialize + ?Sized,
     {
-        self.0.serialize_unit_variant(name, index, variant)?;
+        self.postcard().serialize_unit_variant(name, index, variant)?;
         self.value(value)
     }
 
     fn collect_str<T: core::fmt::Display + ?Sized>(self, value: &T) -> Result<(), Error> {
-        self.0.collect_str(value)
+        self.postcard().collect_str(value)
     }
 
     fn is_human_readable(&self) -> bool {
@@ -158,7 +168,7 @@ macro_rules! parts {
 
             // The reader would take the next field's bytes for the skipped one.
             $(fn $skip(&mut self, _: Name) -> Result<(), Error> {
-                Err(Error::SerdeSerCustom)
+                Err(ser::Error::custom("a field is skipped"))
             })?
 
             #[inline]

@@ -49,7 +49,7 @@ impl HadoopProtocol {
     pub const fn named(name: &str) -> Option<&'static Self> {
         let mut protocols = Self::ALL;
         while let [protocol, rest @ ..] = protocols {
-            if is_same(protocol.name, name) {
+            if protocol.name.eq_ignore_ascii_case(name) {
                 return Some(protocol);
             }
             protocols = rest;
@@ -67,7 +67,7 @@ impl HadoopProtocol {
         let mut groups = self.groups;
         while let &[(repeat, access, mut names), ref other_groups @ ..] = groups {
             while let &[name, ref rest @ ..] = names {
-                if is_same(name, wanted) {
+                if name.eq_ignore_ascii_case(wanted) {
                     return Some(HadoopMethod { name, repeat, access });
                 }
                 names = rest;
@@ -94,16 +94,4 @@ pub const fn exact_name(protocol: &str, method: &'static str) -> &'static str {
         Some(known) => known.name,
         None => method,
     }
-}
-
-/// `str::eq_ignore_ascii_case` is not `const` on Rust 1.88.
-const fn is_same(a: &str, b: &str) -> bool {
-    let (a, b, mut index) = (a.as_bytes(), b.as_bytes(), 0);
-    if a.len() != b.len() {
-        return false;
-    }
-    while index < a.len() && a[index].eq_ignore_ascii_case(&b[index]) {
-        index += 1;
-    }
-    index == a.len()
 }

@@ -38,7 +38,7 @@ layouts! {
 #[cfg(feature = "jiff")]
 layouts! {
     [] jiff::Timestamp => named!("Timestamp", str::TYPE);
-    [] jiff::Zoned => named!("Zoned", str::TYPE);
+    [] jiff::ZonedDateTime => named!("ZonedDateTime", str::TYPE);
     [] jiff::Span => named!("Span", str::TYPE);
     [] jiff::SignedDuration => named!("SignedDuration", str::TYPE);
     [] jiff::civil::Date => named!("Date", str::TYPE);

@@ -9,6 +9,7 @@ use core::fmt;
 
 pub(crate) use hash::Hash;
 use konst::array::ArrayBuilder;
+use konst::drop_flavor::NonDrop;
 
 use crate::body::CodecError;
 use crate::wire::Writer;
@@ -184,12 +185,12 @@ impl Definition {
 /// The compiler validates a constant by following its references, and reports a cycle if one leads back to it.
 /// It does not look inside the `MaybeUninit` of an `ArrayBuilder`, so types that are linked this way can be
 /// recursive and still be hashed at compile time.
-pub struct Link(ArrayBuilder<&'static Definition, 1>);
+pub struct Link(ArrayBuilder<&'static Definition, 1, NonDrop>);
 
 impl Link {
     /// A link to `definition`.
     pub const fn new(definition: &'static Definition) -> Self {
-        let mut slot = ArrayBuilder::new();
+        let mut slot = ArrayBuilder::of_copy();
         slot.push(definition);
         Self(slot)
     }

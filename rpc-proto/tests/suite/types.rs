@@ -163,7 +163,7 @@ fn other_crates_types_travel() {
         time::OffsetDateTime = time::OffsetDateTime::UNIX_EPOCH.to_offset(time::UtcOffset::from_hms(-3, -30, 0).unwrap());
         (time::UtcDateTime, time::UtcOffset, time::Duration) = (time::UtcDateTime::MAX, time::UtcOffset::UTC, time::Duration::MIN);
         (jiff::Timestamp, jiff::SignedDuration) = (jiff::Timestamp::MAX, jiff::SignedDuration::from_millis(-1500));
-        jiff::Zoned = jiff::Timestamp::UNIX_EPOCH.to_zoned(jiff::tz::TimeZone::fixed(jiff::tz::offset(2)));
+        jiff::ZonedDateTime = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::fixed(jiff::tz::offset(2)));
         (jiff::civil::Date, jiff::civil::Time, jiff::civil::DateTime) = Default::default();
     }
 }

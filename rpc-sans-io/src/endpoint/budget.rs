@@ -87,7 +87,7 @@ impl Budget {
     pub(super) fn charge_arguments(&self, bytes: usize) -> bool {
         let has_room = |held: usize| bytes < GRANULE || held < self.limits.server_bytes;
         let charged =
-            self.arguments.fetch_update(Relaxed, Relaxed, |held| has_room(held).then(|| held + bytes));
+            self.arguments.try_update(Relaxed, Relaxed, |held| has_room(held).then(|| held + bytes));
         charged.map(|_| self.charge(bytes)).is_ok()
     }
 
@@ -116,7 +116,7 @@ impl Budget {
 }
 
 fn take(count: &AtomicUsize, limit: usize) -> bool {
-    count.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).is_ok()
+    count.try_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).is_ok()
 }
 
 /// The bytes that one connection holds.

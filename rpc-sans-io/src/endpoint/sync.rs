@@ -8,6 +8,9 @@ pub(super) use parking_lot::Mutex;
 use slab::Slab;
 #[cfg(not(feature = "std"))]
 pub(super) use spin::Mutex;
+// `std` cannot take back a dependency of `alloc`, and Cargo would warn that it is unused.
+#[cfg(feature = "std")]
+use spin as _;
 
 /// Keeps a value that threads write for every call off the cache lines of the fields that they only read.
 #[repr(align(64))]

@@ -168,6 +168,7 @@ fn a_user_who_has_used_its_share_leaves_half_of_the_rest_to_the_next_and_gets_it
 #[test]
 fn entries_expire_by_the_timer_with_no_further_call() {
     struct Host;
+    #[expect(clippy::manual_noop_waker, reason = "the test tells this waker from others by its address")]
     impl Wake for Host {
         fn wake(self: Arc<Self>) {}
     }
