@@ -65,7 +65,9 @@ impl<W: Wire> Framer<W> {
                 Some(preamble) if *preamble != native::PREAMBLE => wrong(native::OTHER_VERSION),
                 preamble => Ok(preamble.is_some()),
             },
-            (Dialect::Native, [0, 0, ..]) => wrong("the server speaks only Hadoop IPC: use the Hadoop wire"),
+            (Dialect::Native, [0, 0, ..]) => {
+                wrong("the server speaks only Hadoop IPC: write `hdfs://` before its address")
+            }
             (Dialect::Hadoop, [0xff, 0xff, 0xff, 0xff]) => {
                 wrong("the server speaks a Hadoop IPC version other than 9")
             }

@@ -10,12 +10,15 @@ use rpc_proto::{ErrorKind, Escaped, Outcome, RpcError};
 
 const NAMENODE_PORT: u16 = 8020;
 const DEFAULT_BAUD: u32 = 115_200;
+const COMMA_IN_PATH: &str =
+    "a comma separates servers, so a socket's path cannot have one: rename or link it";
 
 /// Where a server is.
 ///
 /// | Written | Means |
 /// |---|---|
 /// | `host:port`, `10.0.0.1:port`, `[::1]:port`, `tcp://host:port` | TCP |
+/// | `[fe80::1%2]:port` | TCP, through the interface with that number |
 /// | `hdfs://host:port/any/path` | TCP, and Hadoop's wire; the port is 8020 unless given |
 /// | `unix:PATH`, or a path that starts with `/` or `.` | a Unix socket |
 /// | `serial:PATH@BAUD`, `/dev/ttyUSB0`, `COM3` | a serial port; 115,200 baud unless given |
@@ -45,7 +48,14 @@ impl Address {
     /// Parses a comma-separated list. Also gives whether any entry is an `hdfs://` address.
     pub fn parse_list(text: &str) -> Result<(Vec<Self>, bool), AddressError> {
         let entries = || text.split(',').map(trim).filter(|entry| !entry.is_empty());
-        let list = entries().map(str::parse).collect::<Result<Vec<_>, _>>()?;
+        let mut list = Vec::new();
+        for entry in entries() {
+            let follows_path = matches!(list.last(), Some(Self::Unix(_)));
+            list.push(entry.parse().map_err(|error| match follows_path && !entry.contains(':') {
+                true => AddressError { text: text.into(), cause: COMMA_IN_PATH },
+                false => error,
+            })?);
+        }
         if list.is_empty() {
             return Err(AddressError { text: text.into(), cause: "it is empty" });
         }
@@ -115,6 +125,11 @@ impl Address {
             }
             None => (text, default_port.ok_or("write it as host:port")?),
         };
+        if host.starts_with('[') && host.contains('%') {
+            return alloc::format!("{host}:{port}").parse().map(Self::Ip).map_err(|_| {
+                "write an IPv6 zone as the interface's number, which `ip link` shows, as in [fe80::1%2]:8020"
+            });
+        }
         if let Ok(ip) = host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>() {
             return Ok(Self::Ip((ip, port).into()));
         }
@@ -202,6 +217,8 @@ mod tests {
             ("TCP://[::1]:80/", "[::1]:80"),
             ("HDFS://nn/user/x", "nn:8020"),
             ("hdfs://[::1]", "[::1]:8020"),
+            ("[fe80::1%2]:80", "[fe80::1%2]:80"),
+            ("hdfs://[fe80::1%2]", "[fe80::1%2]:8020"),
             ("hdfs://nn:9000/", "nn:9000"),
             ("unix:///run/a b.sock", "unix:/run/a b.sock"),
             ("./a.sock", "unix:./a.sock"),
@@ -232,6 +249,9 @@ mod tests {
             (" , ", "empty"),
             ("localhost", "host:port"),
             ("::1:80", "brackets"),
+            ("[fe80::1%eth0]:80", "the interface's number"),
+            ("unix:/run/a,b.sock", "`unix:/run/a,b.sock` is not an address: a comma separates"),
+            ("/run/a.sock,b:x", "`b:x` is not an address: the port"),
             ("a:65536", "port"),
             (":80", "host is missing"),
             ("1.2.3:80", "malformed"),

@@ -133,7 +133,14 @@ impl Options {
         };
         if let Some(path) = &self.cert {
             let key = read(self.key.as_ref().unwrap_or(path))?;
-            tls = tls.certificate(read(path)?, key).map_err(|error| in_file(path, error))?;
+            tls = tls.certificate(read(path)?, key).map_err(|error| match &self.key {
+                Some(key) => io::Error::other(format!(
+                    "cannot use {} with the key in {}: {error}",
+                    path.display(),
+                    key.display()
+                )),
+                None => in_file(path, error),
+            })?;
         }
         if let Some(name) = &self.server_name {
             tls = tls.server_name(name)?;
