@@ -15,6 +15,7 @@ mod limits;
 mod log;
 mod registry;
 mod retry_cache;
+mod roster;
 mod state;
 mod stats;
 mod sync;
@@ -37,6 +38,7 @@ pub use limits::Limits;
 use log::Log;
 use registry::Method;
 use retry_cache::RetryCache;
+use roster::Roster;
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 pub use state::{Output, Wakeup};
 use stats::Counters;
@@ -64,6 +66,7 @@ struct Shared {
     has_interceptors: bool,
     /// The lanes of connections that are gone, until the call queue removes them.
     departed_lanes: Mutex<Vec<fair_queue::Lane>>,
+    roster: Roster,
     next_connection: AtomicU64,
     incarnation: u64,
     clock: Box<dyn Fn() -> Instant + Send + Sync>,
@@ -93,6 +96,7 @@ impl Endpoint {
             config: Arc::downgrade(&config),
             has_interceptors: !config.interceptors.is_empty(),
             departed_lanes: Mutex::default(),
+            roster: Roster::default(),
             next_connection: AtomicU64::new(1),
             incarnation,
             clock: Box::new(clock),
@@ -107,20 +111,24 @@ impl Endpoint {
         wakeup: impl Wakeup,
         now: Instant,
     ) -> Result<Connection, RpcError> {
-        let Shared { counters, budget, log, .. } = &*self.shared;
+        let Shared { counters, budget, log, roster, .. } = &*self.shared;
+        let id = self.shared.next_connection.fetch_add(1, Relaxed);
+        // Before the layers take their settings, so that closing all who had older ones cannot miss this one.
+        roster.add(id);
         let pipe = self.config.gate.pipe().inspect_err(|error| {
+            roster.remove(id);
             if log.allows(now) {
                 tracing::warn!(%error, "cannot set a connection up");
             }
         })?;
         if !budget.take_connection() {
+            roster.remove(id);
             counters.refused_connections.add(1);
             if log.allows(now) {
                 tracing::warn!("refused a connection: there are too many");
             }
             return Err(RpcError::new(ErrorKind::Busy, Outcome::NotRun).because("too many connections"));
         }
-        let id = self.shared.next_connection.fetch_add(1, Relaxed);
         let shared = state::ConnectionState::new(self.shared.clone(), id, peer, pipe, Box::new(wakeup));
         Ok(Connection::new(self.config.clone(), shared, now))
     }
@@ -146,13 +154,13 @@ impl Endpoint {
         self.config.gate.authenticates()
     }
 
-    /// A view of its counts that does not keep its services alive.
+    /// A handle to its counts and connections that does not keep its services alive.
     pub fn monitor(&self) -> Monitor {
         Monitor(self.shared.clone())
     }
 }
 
-/// Reads an [`Endpoint`]'s counts.
+/// Reads an [`Endpoint`]'s counts, and closes its connections.
 #[derive(Clone)]
 pub struct Monitor(Arc<Shared>);
 
@@ -160,6 +168,18 @@ impl Monitor {
     /// The counts and times so far.
     pub fn stats(&self) -> ServerStats {
         stats::snapshot(&self.0)
+    }
+
+    /// Closes each connection for which `choose` gives `true`, and gives how many. One that is still in its
+    /// handshake is not counted: `choose` is asked about it when its hello is accepted, and must not block.
+    ///
+    /// No call that is read from such a connection afterwards runs. Its open calls are abandoned, and end with
+    /// an unknown outcome. One-way calls that were accepted still run.
+    pub fn close_connections(
+        &self,
+        choose: impl Fn(&ConnectionInfo<'_>) -> bool + Send + Sync + 'static,
+    ) -> usize {
+        self.0.roster.close(Arc::new(choose))
     }
 
     /// How many calls wait in the endpoint's [`CallQueue`]. It takes no lock.

@@ -130,6 +130,8 @@ pub(super) struct State {
     pub(super) admitted_while_clogged: usize,
     /// Why the connection must end, until the host's next turn takes it.
     pub(super) fault: Option<RpcError>,
+    /// Whether the program has closed the connection, so that it admits no further call.
+    pub(super) is_dismissed: bool,
     pub(super) awaited: Awaited,
     /// Whether the host is giving the connection a turn, or has been asked to.
     pub(super) is_attended: bool,
@@ -209,6 +211,7 @@ impl ConnectionState {
             window: None,
             admitted_while_clogged: 0,
             fault: None,
+            is_dismissed: false,
             awaited: Awaited::default(),
             is_attended: true,
             slot: Slot::Open,

@@ -169,6 +169,7 @@ impl Gate {
             (true, true) => "a bearer token on the native wire, or SASL on Hadoop's",
             (true, false) => "a bearer token, on the native wire",
             (false, true) => "a token or Kerberos, by SASL on Hadoop's wire",
+            (false, false) if self.has(Level::Tls) => "a client certificate, and its TLS handshake had none",
             (false, false) => "credentials",
         };
         alloc::format!("SIMPLE authentication is not enabled: the server requires {wanted}")

@@ -59,6 +59,20 @@ pub(super) fn check_reach(address: Option<SocketAddr>, may_be_remote: bool) -> i
     Err(io::Error::new(ErrorKind::PermissionDenied, cause))
 }
 
+/// Refuses an inherited descriptor from which no connection could ever be accepted.
+fn check_listens(socket: &socket2::Socket) -> io::Result<()> {
+    let cause = match socket.r#type() {
+        Err(error) => format!("it is not a socket: {error}"),
+        Ok(kind) if kind != Type::STREAM => "it is not a stream socket".into(),
+        #[cfg(target_os = "linux")]
+        Ok(_) if !socket.is_listener()? => {
+            "it does not listen. Give a connected socket to `Server::adopt`".into()
+        }
+        Ok(_) => return Ok(()),
+    };
+    Err(io::Error::new(ErrorKind::InvalidInput, format!("cannot accept from this descriptor: {cause}")))
+}
+
 impl Bound {
     pub(super) fn bind(text: &str, backlog: u32, may_be_remote: bool) -> io::Result<Self> {
         let address: Address =
@@ -98,6 +112,7 @@ impl Bound {
 
     /// Takes over a socket that listens already.
     pub(super) fn adopt(socket: socket2::Socket, may_be_remote: bool) -> io::Result<Self> {
+        check_listens(&socket)?;
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?;
         #[cfg(unix)]

@@ -21,7 +21,7 @@ pub use builder::ServerBuilder;
 use listener::Listener;
 use mailbox::{Mailbox, Stop};
 use pool::HandlerPool;
-use rpc_sans_io::endpoint::{Monitor, ServerStats};
+use rpc_sans_io::endpoint::{ConnectionInfo, Monitor, ServerStats};
 use rpc_sans_io::transport::Address;
 use rpc_std::clock::now;
 use rpc_std::transport::{IntoSocket, Socket};
@@ -73,6 +73,18 @@ impl Server {
         listener::check_reach(socket.peer(), self.shared.may_be_remote)?;
         self.shared.deal(socket);
         Ok(())
+    }
+
+    /// Closes each connection for which `choose` gives `true`, and gives how many. One that is still in its
+    /// handshake is not counted: a reader asks `choose` about it when its hello is accepted, so it must not block.
+    ///
+    /// No call that is read from such a connection afterwards runs. Its open calls are abandoned, and end with
+    /// an unknown outcome. Clients connect again, so withdraw a credential before you close its connections.
+    pub fn close_connections(
+        &self,
+        choose: impl Fn(&ConnectionInfo<'_>) -> bool + Send + Sync + 'static,
+    ) -> usize {
+        self.shared.monitor.close_connections(choose)
     }
 
     /// Its counts and times so far.

@@ -31,6 +31,10 @@ fn tls_verifies_both_ends() {
     call(&["--ca", &root, "--cert", &alice, "--server-name", "other.test"]).fails(3, "TLS");
     call(&[]).fails(3, "TLS");
     call(&["--ca", "no such file"]).fails(2, "cannot use no such file");
+    let empty = tempfile::NamedTempFile::new().unwrap();
+    let key = empty.path().to_str().unwrap();
+    call(&["--ca", &root, "--cert", &alice, "--key", key])
+        .fails(2, &format!("the key in {key}: found no private key: its file is empty"));
 }
 
 #[test]
@@ -73,6 +77,21 @@ fn the_variable_does_not_shut_out_a_wire_that_takes_no_token() {
 #[test]
 fn a_malformed_address_is_a_mistake_of_the_command_line() {
     run("ping", "localhost", &[]).fails(2, "write it as host:port");
+}
+
+#[test]
+fn a_hadoop_daemon_at_a_plain_address_asks_for_the_scheme() {
+    use std::io::Write;
+
+    // Java gives this answer to every preamble that is not its own.
+    let capture = include_str!("../../../tests/captures/wrong-ipc-version-10.txt");
+    let answer = hex::decode(capture.lines().find_map(|line| line.strip_prefix("S ")).unwrap()).unwrap();
+    let daemon = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = daemon.local_addr().unwrap();
+    let ping = std::thread::spawn(move || run("ping", address, &[]));
+    let (mut socket, _) = daemon.accept().unwrap();
+    socket.write_all(&answer).unwrap();
+    ping.join().unwrap().fails(3, "write `hdfs://`");
 }
 
 #[cfg(unix)]

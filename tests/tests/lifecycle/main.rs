@@ -6,6 +6,7 @@ mod rig;
 mod abandoning;
 #[cfg(target_os = "linux")]
 mod client_memory;
+mod closing;
 mod delivery;
 mod feeds;
 mod overload;

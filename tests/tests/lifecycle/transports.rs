@@ -42,6 +42,37 @@ fn a_server_listens_on_an_inherited_unix_socket_and_leaves_its_file() {
 }
 
 #[test]
+fn a_server_that_shares_its_listener_hands_it_over_to_the_next() {
+    for setup in Setup::all() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let kept = listener.try_clone().unwrap();
+        let old = setup.serve_by(Server::builder(), |builder| builder.listen(listener).unwrap());
+        old.caller().assert_is_served();
+        let caller = connect!(setup, &old.address, connect_retries(0));
+        drop(old);
+        let between = start!(caller, BoardProxy::double(4));
+        let _new = setup.serve_by(Server::builder(), |builder| builder.listen(kept).unwrap());
+        assert_eq!(between(), Ok(8));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_inherited_descriptor_that_is_no_listener_is_refused() {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::{UnixDatagram, UnixStream};
+
+    for (descriptor, cause) in [
+        (OwnedFd::from(tempfile::tempfile().unwrap()), "not a socket"),
+        (UnixDatagram::unbound().unwrap().into(), "not a stream socket"),
+        (UnixStream::pair().unwrap().0.into(), "does not listen"),
+    ] {
+        let refusal = Server::builder().listen(descriptor).unwrap_err();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}
+
+#[test]
 fn a_server_with_no_listener_serves_a_socket_that_it_adopts() {
     for setup in Setup::all() {
         let rig = setup.serve_by(Server::builder(), |builder| builder.start().unwrap());

@@ -139,6 +139,16 @@ pub(crate) fn mutual_tls() -> ServerTls {
     server_tls().require_client_certificate(pem("root.pem")).unwrap()
 }
 
+/// A server that knows only `next-root.pem`.
+pub(crate) fn next_mutual_tls() -> ServerTls {
+    server_tls_as("next-server.pem").require_client_certificate(pem("next-root.pem")).unwrap()
+}
+
+/// A client that trusts only `next-root.pem`.
+pub(crate) fn next_client_tls_as(file: &str) -> ClientTls {
+    ClientTls::with_roots(pem("next-root.pem")).unwrap().certificate(pem(file), pem(file)).unwrap()
+}
+
 /// A token whose identifier is its user's name.
 pub(crate) fn token(user: &str, password: &str, protection: Protection) -> ClientSasl {
     ClientSasl::new(protection).token(Token::new(user, password))

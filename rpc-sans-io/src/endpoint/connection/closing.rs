@@ -1,4 +1,4 @@
-//! How a connection ends: by its peer's leaving, by a fault, or by the server's shutdown.
+//! How a connection ends: by its peer's leaving, by a fault, by the program's choice or by the server's shutdown.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -6,6 +6,7 @@ use core::fmt::Display;
 use core::time::Duration;
 
 use rpc_proto::method::Repeat;
+use rpc_proto::serve::Responder;
 use rpc_proto::wire::{Dialect, Failure};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
@@ -231,6 +232,7 @@ impl Connection {
         if matches!(self.phase, Phase::Lingering(_) | Phase::Closed) {
             return;
         }
+        self.shared.endpoint.roster.remove(self.shared.id);
         let is_hadoop = self.machine.as_ref().is_some_and(|machine| machine.wire() == Dialect::Hadoop);
         let mut last_words = Vec::new();
         self.machine.iter_mut().for_each(|machine| machine.close(cause.as_failure(), &mut last_words));
@@ -241,16 +243,15 @@ impl Connection {
                 Socket::Full => state.socket = Socket::Writable,
                 Socket::Writable | Socket::Broken => {}
             }
+            if !is_hadoop && cause.outcome() == Outcome::NotRun && state.socket != Socket::Broken {
+                answer_open_calls(state);
+            }
             let tells_each_call = is_hadoop && state.socket != Socket::Broken;
             abandon_all(state, endpoint, |entry| {
                 // Java's client takes a bare end of stream as leave to send any call to the next server.
                 let info = endpoint.methods[entry.ticket.method].info;
                 match tells_each_call && info.is_none_or(|info| info.repeat != Repeat::Idempotent) {
-                    true => Abandonment::Failed(Failure::new(
-                        ErrorKind::Closing,
-                        Outcome::Unknown,
-                        "the server closed the connection before the call had ended",
-                    )),
+                    true => Abandonment::Failed(cut_off(Outcome::Unknown)),
                     false => Abandonment::Disconnected,
                 }
             });
@@ -331,6 +332,29 @@ fn shutting_down() -> RpcError {
     Failure::not_run(ErrorKind::Closing, "the server is shutting down").into()
 }
 
+fn cut_off(outcome: Outcome) -> Failure<'static> {
+    Failure::new(ErrorKind::Closing, outcome, "the server closed the connection before the call had ended")
+}
+
+/// Tells the client that its open calls may have run. It takes a last frame that says "not run" for the answer to
+/// every call that has had no other.
+fn answer_open_calls(state: &mut State) {
+    for ticket in state.calls.select(|entry| !entry.replier.is_one_way()) {
+        if let Some(entry) = state.calls.get(ticket) {
+            entry.replier.responder(state.pipe.frames()).fail(cut_off(outcome_if_ended(entry)));
+        }
+    }
+}
+
+/// Only the handler of a stream that is open is known to have started.
+fn outcome_if_ended(entry: &Entry) -> Outcome {
+    if entry.stream.as_ref().is_some_and(|stream| stream.is_open) {
+        Outcome::Failed
+    } else {
+        Outcome::Unknown
+    }
+}
+
 /// Abandons every call but the one-way calls, which run whether or not their client is there.
 fn abandon_all(state: &mut State, endpoint: &Shared, why: impl Fn(&Entry) -> Abandonment) {
     for ticket in state.calls.select(|entry| !entry.replier.is_one_way()) {
@@ -342,10 +366,7 @@ fn abandon_all(state: &mut State, endpoint: &Shared, why: impl Fn(&Entry) -> Aba
 
 fn end_streams(state: &mut State, endpoint: &Shared, mut choose: impl FnMut(&mut Entry) -> bool) {
     for ticket in state.calls.select(|entry| entry.stream.is_some() && choose(entry)) {
-        // The handler of a stream that is not open may not have started.
-        let stream = state.calls.get(ticket).and_then(|entry| entry.stream.as_ref());
-        let outcome =
-            if stream.is_some_and(|stream| stream.is_open) { Outcome::Failed } else { Outcome::Unknown };
+        let outcome = state.calls.get(ticket).map_or(Outcome::Unknown, |entry| outcome_if_ended(entry));
         let failure = Failure::new(ErrorKind::Closing, outcome, "the server is shutting down");
         state.abandon(ticket, Abandonment::Failed(failure), endpoint);
     }

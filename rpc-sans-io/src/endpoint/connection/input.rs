@@ -1,6 +1,7 @@
 //! From a connection's received bytes to its calls.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::time::Duration;
@@ -227,6 +228,10 @@ impl Connection {
             _ => found.as_ref().copied().map_err(RpcError::as_failure),
         };
         let (ticket, has_room, open_calls) = self.update(|state, endpoint| {
+            if state.is_dismissed {
+                // Neither answered nor acknowledged: the connection's last frame says that it was not run.
+                return (None, true, 0);
+            }
             match &mut state.window {
                 Some(window) if is_one_way => window.acknowledged += 1,
                 _ => {
@@ -271,12 +276,13 @@ fn refusal(replier: Replier<Dialect>, failure: Failure<'_>) -> Vec<u8> {
 }
 
 /// Accepts a hello, or gives why not.
-fn greet(shared: &ConnectionState, config: &Config, hello: &Hello<'_>) -> Result<(), RpcError> {
+fn greet(shared: &Arc<ConnectionState>, config: &Config, hello: &Hello<'_>) -> Result<(), RpcError> {
     let has_window = hello.extensions.contains(Extensions::WINDOW);
     let proven = shared.update_quietly(|state| state.pipe.identity().cloned());
     let greeted = catch_panic(|| {
         let admitted = config.gate.admit(hello, proven, shared.peer)?;
         shared.admitted.get_or_init(|| Box::new(admitted));
+        shared.endpoint.roster.open(shared);
         if let Some(info) = shared.info() {
             let user = info.user.claimed_name();
             tracing::debug!(id = info.id, peer = ?info.peer, ?user, "a client has connected");

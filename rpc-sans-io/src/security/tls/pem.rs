@@ -29,6 +29,9 @@ pub(super) fn certificates(file: &[u8]) -> io::Result<Vec<CertificateDer<'static
 }
 
 pub(super) fn private_key(file: &[u8]) -> io::Result<PrivateKeyDer<'static>> {
+    if file.trim_ascii().is_empty() {
+        return Err(invalid("found no private key: its file is empty"));
+    }
     let text = tidy(file)?;
     if text.contains("BEGIN ENCRYPTED") || text.contains("4,ENCRYPTED") {
         return Err(invalid("the private key is encrypted: decrypt it with `openssl pkey -in FILE`"));

@@ -7,10 +7,10 @@ use std::{fmt, format};
 
 use rpc_proto::wire::{Buffer, Failure, Framer, Hadoop, MAX_FRAME, Response};
 use rpc_proto::{ErrorKind, Proof, RpcError};
-use rustls::{AlertDescription as Alert, CertificateError, Connection, Error};
+use rustls::{AlertDescription as Alert, Connection, Error};
 
-use super::clients::ClientRoots;
-use super::refused;
+use super::users::ClientRoots;
+use super::{certificate, refused};
 use crate::security::{Identity, Layer, Progress, errors};
 
 /// The most that a record holds. Sealing one at a time keeps it in the cache until it is copied out.
@@ -91,12 +91,15 @@ impl Session {
                 | Alert::CertificateExpired
                 | Alert::CertificateRevoked
                 | Alert::CertificateUnknown
-                | Alert::DecryptError
                 | Alert::UnknownCA
                 | Alert::UnsupportedCertificate),
             ) if handshaking || unaccepted => refused(format!("the peer refused our certificate: {alert:?}")),
-            Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-                refused("the peer's certificate does not come from a trusted root")
+            Error::AlertReceived(Alert::DecryptError) if handshaking || unaccepted => refused(
+                "the peer refused our certificate: it cannot verify a signature in the chain. Either it does not \
+                 support the algorithm or key, such as ECDSA with SHA-512, or it trusts another CA of the same name",
+            ),
+            Error::InvalidCertificate(fault) if let Some(cause) = certificate::explain(&fault) => {
+                refused(cause)
             }
             _ if handshaking => refused(error),
             Error::DecryptError => broken("a record was altered, replayed or lost"),

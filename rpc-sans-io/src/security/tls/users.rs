@@ -5,24 +5,28 @@ use std::sync::Arc;
 use std::vec::Vec;
 
 use rustls::RootCertStore;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
 use x509_cert::der::asn1::AnyRef;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
-use x509_cert::der::{Decode, Tag};
+use x509_cert::der::{Decode, Tag, Tagged};
 use x509_cert::ext::pkix::name::{DirectoryString, GeneralName};
 use x509_cert::ext::pkix::{NameConstraints, SubjectAltName};
 use x509_cert::{Certificate, TbsCertificate};
 
-use super::provider;
-
 /// The roots of clients' certificates.
-pub(super) struct ClientRoots(pub(super) RootCertStore);
+pub(super) struct ClientRoots {
+    pub(super) roots: Arc<RootCertStore>,
+    pub(super) provider: Arc<CryptoProvider>,
+    /// Whether the handshake is known to accept no other root. The program's own verifier may.
+    pub(super) are_enforced: bool,
+}
 
 impl ClientRoots {
     pub(super) fn verifier(&self) -> Result<Arc<dyn ClientCertVerifier>, VerifierBuilderError> {
-        WebPkiClientVerifier::builder_with_provider(self.0.clone().into(), provider()).build()
+        WebPkiClientVerifier::builder_with_provider(self.roots.clone(), self.provider.clone()).build()
     }
 
     /// The user that a verified `chain` proves, if it names one.
@@ -61,12 +65,12 @@ impl ClientRoots {
             parsed.add((*certificate).clone()).is_ok() && parsed.roots.iter().all(counts)
         };
         let kept: Vec<_> = intermediates.iter().filter(is_kept).cloned().collect();
-        if kept.len() == intermediates.len() && self.0.roots.iter().all(counts) {
+        if self.are_enforced && kept.len() == intermediates.len() && self.roots.roots.iter().all(counts) {
             return true;
         }
-        let roots = Self(self.0.roots.iter().filter(|root| counts(root)).cloned().collect());
-        roots
-            .verifier()
+        let roots = Arc::new(self.roots.roots.iter().filter(|root| counts(root)).cloned().collect());
+        WebPkiClientVerifier::builder_with_provider(roots, self.provider.clone())
+            .build()
             .is_ok_and(|verifier| verifier.verify_client_cert(own, &kept, UnixTime::now()).is_ok())
     }
 }
@@ -86,6 +90,10 @@ fn may_issue_dns_names(authority: &TrustAnchor<'_>) -> bool {
 /// cannot be read is blank, so that no other name takes its place.
 fn common_name(certificate: &TbsCertificate) -> Option<String> {
     let name = certificate.subject().iter().filter(|part| part.oid == COMMON_NAME).last()?;
+    if name.value.tag() == Tag::TeletexString {
+        // OpenSSL writes and reads a T61String as Latin-1.
+        return Some(name.value.value().iter().copied().map(char::from).collect());
+    }
     Some(DirectoryString::try_from(&name.value).map(|name| name.value().into_owned()).unwrap_or_default())
 }
 
