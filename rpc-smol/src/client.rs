@@ -1,4 +1,4 @@
-//! The async client: the blocking client's engine, led by a task on async-io's reactor.
+//! The async client: the blocking client's engine, led by a task on async-io's reactor or on tokio's.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -12,6 +12,8 @@ use rpc_std::adapter::{Call, Decode, DecodeItem, Engine, ItemReader, Mode};
 use rpc_std::clock::since_boot;
 
 /// A client whose calls are futures. It needs no particular executor. Clones share its connections.
+///
+/// With the feature `tokio`, one that is made inside a tokio runtime is driven by that runtime.
 pub type AsyncClient = ClientOf<Async>;
 
 /// The mode of [`AsyncClient`].
@@ -26,6 +28,12 @@ impl Mode for Async {
         // A forked child has no reactor thread, and the reactor's poller is still its parent's.
         #[cfg(unix)]
         if !rpc_std::adapter::is_forked_child() {
+            #[cfg(feature = "tokio")]
+            if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+                let driver = crate::tokio_driver::TokioDriver::spawn(&runtime, engine)?;
+                engine.set_driver(|| Box::new(driver));
+                return Ok(());
+            }
             let driver = spawn_driver_task(engine, Arc::downgrade(engine))?;
             engine.set_driver(|| Box::new(driver));
             return Ok(());
@@ -85,9 +93,9 @@ fn spawn_driver_task(engine: &Engine, weak: Weak<Engine>) -> io::Result<smol::Ta
     Ok(task)
 }
 
-/// The driver where the reactor cannot be used: in a forked child, and on Windows, where one poller cannot
-/// wait for another.
-fn spawn_driver_thread(weak: Weak<Engine>) -> io::Result<std::thread::JoinHandle<()>> {
+/// The driver where the reactor cannot be used: in a forked child, after a tokio runtime has ended, and on
+/// Windows, where one poller cannot wait for another.
+pub(crate) fn spawn_driver_thread(weak: Weak<Engine>) -> io::Result<std::thread::JoinHandle<()>> {
     std::thread::Builder::new().name("trunkline-client".into()).spawn(move || {
         let mut patience = Duration::ZERO;
         while let Some(engine) = weak.upgrade() {

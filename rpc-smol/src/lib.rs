@@ -23,10 +23,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! `docs/server.md` and `docs/client.md` are the guides.
+//! `docs/server.md` and `docs/client.md` are the guides, and `docs/tokio.md` covers the feature `tokio`.
 
 mod client;
 mod server;
+#[cfg(all(unix, feature = "tokio"))]
+mod tokio_driver;
 
 pub use client::{AsyncClient, CallFuture, ItemStream};
 #[doc(hidden)]

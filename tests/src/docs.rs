@@ -25,6 +25,9 @@ struct Server;
 #[doc = include_str!("../../docs/services.md")]
 struct Services;
 
+#[doc = include_str!("../../docs/tokio.md")]
+struct Tokio;
+
 #[doc = include_str!("../../docs/wire.md")]
 struct Wire;
 

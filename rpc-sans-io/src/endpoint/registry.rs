@@ -2,7 +2,8 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::pin::Pin;
+use core::future::poll_fn;
+use core::pin::{Pin, pin};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use rpc_proto::method::{Method as _, MethodInfo, MethodKind};
@@ -12,6 +13,7 @@ use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::call::{Incoming, produce_stream};
 use super::stats::MethodCounters;
+use super::sync::catch_with_advice;
 use super::{Placement, RawCall};
 use crate::builtin::{
     AsyncEvolutionService, AsyncHealthService, AsyncMetaInfoService, AsyncSchemasService,
@@ -243,7 +245,13 @@ impl<S: AsyncService + Send + Sync> AnyService for Async<S> {
         let index = method.index;
         match method.is_stream() {
             true => Box::pin(produce_stream(&self.0, index, call)),
-            false => Box::pin(async move { self.0.call(index, &mut *call).await }),
+            false => Box::pin(async move {
+                let ran = {
+                    let mut handler = pin!(self.0.call(index, &mut *call));
+                    poll_fn(|cx| catch_with_advice(|| handler.as_mut().poll(cx))?.map(Ok)).await
+                };
+                call.pass_advice_on(ran);
+            }),
         }
     }
 }

@@ -17,20 +17,44 @@ use spin as _;
 pub(super) struct OwnCacheLines<T>(pub(super) T);
 
 /// Runs the user's code, and gives `None` if it panics. The panic hook has reported the panic by then.
-#[cfg(feature = "std")]
 #[inline]
 pub(super) fn catch_panic<T>(code: impl FnOnce() -> T) -> Option<T> {
+    catch_with_advice(code).ok()
+}
+
+/// Like [`catch_panic`], and gives advice on a panic that comes from how the server was set up. A panic's own
+/// text may hold secrets, so that is never passed on.
+#[cfg(feature = "std")]
+#[inline]
+pub(super) fn catch_with_advice<T>(code: impl FnOnce() -> T) -> Result<T, Option<&'static str>> {
     use std::panic::{AssertUnwindSafe, catch_unwind};
 
-    // Dropping a panic's value may panic too. The second value is leaked, since it might do the same.
-    let discard = |value| catch_unwind(AssertUnwindSafe(|| drop(value))).map_err(core::mem::forget);
-    catch_unwind(AssertUnwindSafe(code)).map_err(discard).ok()
+    catch_unwind(AssertUnwindSafe(code)).map_err(|value| {
+        let advice = advice_on(&*value);
+        // Dropping a panic's value may panic too. The second value is leaked, since it might do the same.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(value))).map_err(core::mem::forget);
+        advice
+    })
 }
 
 /// Runs the user's code. Without `std` a panic cannot be caught.
 #[cfg(not(feature = "std"))]
-pub(super) fn catch_panic<T>(code: impl FnOnce() -> T) -> Option<T> {
-    Some(code())
+pub(super) fn catch_with_advice<T>(code: impl FnOnce() -> T) -> Result<T, Option<&'static str>> {
+    Ok(code())
+}
+
+/// Logs the advice too, since not every panic has a caller who can be told.
+#[cfg(feature = "std")]
+#[cold]
+fn advice_on(panic: &dyn core::any::Any) -> Option<&'static str> {
+    const ADVICE: &str = "it used tokio outside a runtime: turn on the feature `tokio` of rpc-smol, and start the \
+                          server inside the runtime";
+    let owned = panic.downcast_ref::<alloc::string::String>().map(|text| &**text);
+    let text = owned.or_else(|| panic.downcast_ref::<&str>().copied())?;
+    text.contains("context of a Tokio 1.x runtime").then(|| {
+        tracing::error!("a handler has panicked, because {ADVICE}");
+        ADVICE
+    })
 }
 
 /// Tells a handler that nobody waits for its call. All attempts of an at-most-once call share one.

@@ -13,7 +13,7 @@ use rpc_sans_io::{CallInfo, Interceptor, RpcError};
 
 use super::listener::Bound;
 use super::reader::Reader;
-use super::{HandlerPool, Mailbox, Server, Shared, Stop, Threads};
+use super::{HandlerPool, Mailbox, Server, Shared, Stage, Stop, Threads};
 
 /// The settings of a new [`Server`].
 #[must_use]
@@ -62,8 +62,8 @@ impl ServerBuilder {
         self
     }
 
-    /// Adds a service whose handlers run on the readers, and must not block. The readers are outside any
-    /// tokio runtime: spawn work that needs one through its `Handle`.
+    /// Adds a service whose handlers run on the readers, and must not block. With the feature `tokio`, they
+    /// can use the tokio runtime in which the server is started.
     pub fn async_service(mut self, service: impl AsyncService + Send + Sync + 'static) -> Self {
         self.config.async_service(service);
         self
@@ -219,10 +219,10 @@ impl ServerBuilder {
         let listener = spawn_threads(&shared, &endpoint, pollers, handlers)
             .and_then(|()| bound.listen(shared.clone(), endpoint))
             .inspect_err(|_| {
-                _ = shared.stop(Stop { started: rpc_std::clock::now(), grace: Duration::ZERO })
+                shared.finish(shared.stop(Stop { started: rpc_std::clock::now(), grace: Duration::ZERO }));
             })?;
         tracing::info!(%address, "listening");
-        Ok(Server { shared, address, listener: Some(listener) })
+        Ok(Server { shared, address, stage: Stage::Serving(listener).into() })
     }
 }
 

@@ -20,11 +20,13 @@ use std::time::Duration;
 pub use builder::ServerBuilder;
 use listener::Listener;
 use mailbox::{Mailbox, Stop};
+use parking_lot::Mutex;
 use pool::HandlerPool;
 use rpc_sans_io::endpoint::{ConnectionInfo, Monitor, ServerStats};
 use rpc_sans_io::transport::Address;
 use rpc_std::clock::now;
 use rpc_std::transport::{IntoSocket, Socket};
+use smol::channel::Receiver;
 use threads::Threads;
 
 /// How long threads get to return once they have nothing left to wait for.
@@ -35,8 +37,13 @@ const LAST_CHANCE: Duration = Duration::from_millis(250);
 pub struct Server {
     shared: Arc<Shared>,
     address: Address,
-    /// Taken by the shutdown.
-    listener: Option<Listener>,
+    stage: Mutex<Stage>,
+}
+
+enum Stage {
+    Serving(#[expect(dead_code, reason = "dropping it closes the socket")] Listener),
+    /// Its readers have been told.
+    Stopping(Stop),
 }
 
 /// What a server's threads share. It does not own the endpoint: the threads do, so the services are dropped
@@ -71,6 +78,11 @@ impl Server {
     pub fn adopt(&self, stream: impl IntoSocket) -> io::Result<()> {
         let socket = stream.into_socket()?;
         listener::check_reach(socket.peer(), self.shared.may_be_remote)?;
+        // The lock is held until the socket is dealt, so that its reader gets it before the shutdown.
+        let stage = self.stage.lock();
+        if let Stage::Stopping(_) = *stage {
+            return Err(io::Error::new(io::ErrorKind::ConnectionRefused, "the server has shut down"));
+        }
         self.shared.deal(socket);
         Ok(())
     }
@@ -97,14 +109,38 @@ impl Server {
     /// handler is still running; its thread is then left to end by itself.
     ///
     /// One of the server's own handlers cannot wait for that. There it starts the shutdown and gives `true`.
-    pub fn shutdown(mut self) -> bool {
-        self.stop()
+    pub fn shutdown(self) -> bool {
+        self.shared.finish(self.stop())
     }
 
-    fn stop(&mut self) -> bool {
-        let Some(listener) = self.listener.take() else { return true };
-        drop(listener);
-        self.shared.stop(Stop { started: now(), grace: self.shared.grace })
+    /// Serves until `signal` ends, and then does what [`shutdown`](Self::shutdown) does without blocking the
+    /// executor, which may be any.
+    ///
+    /// If this future is dropped before `signal` ends, the server goes on. If later, so does the shutdown.
+    pub async fn serve_until(&self, signal: impl IntoFuture) -> bool {
+        signal.await;
+        match self.shared.join_aside(self.stop()) {
+            Ok(ended) => ended.recv().await.unwrap_or(false),
+            Err(_) => false,
+        }
+    }
+
+    /// Blocks this thread until `signal` ends, and then does what [`shutdown`](Self::shutdown) does.
+    pub fn serve_until_blocking(&self, signal: impl IntoFuture) -> bool {
+        smol::future::block_on(signal.into_future());
+        self.shared.finish(self.stop())
+    }
+
+    /// Starts the shutdown, unless that has been done. The caller must see that the threads are joined.
+    fn stop(&self) -> Stop {
+        let mut stage = self.stage.lock();
+        if let Stage::Stopping(stop) = *stage {
+            return stop;
+        }
+        let stop = Stop { started: now(), grace: self.shared.grace };
+        // This ends the listener first, so no socket is dealt to a reader that has been told to stop.
+        *stage = Stage::Stopping(stop);
+        self.shared.stop(stop)
     }
 }
 
@@ -114,16 +150,32 @@ impl Shared {
         self.mailboxes[self.next_reader.fetch_add(1, Relaxed) % self.mailboxes.len()].deliver(socket);
     }
 
-    fn stop(self: &Arc<Self>, stop: Stop) -> bool {
+    fn stop(&self, stop: Stop) -> Stop {
         self.mailboxes.iter().for_each(|mailbox| mailbox.stop(stop));
+        stop
+    }
+
+    /// Joins the threads, or leaves that to another if this is one of them.
+    fn finish(self: &Arc<Self>, stop: Stop) -> bool {
         if ![&self.reader_threads, &self.pool_threads, &self.stream_threads]
             .into_iter()
             .any(Threads::has_current)
         {
             return self.join(stop);
         }
-        let shared = self.clone();
-        std::thread::Builder::new().name("rpc-shutdown".into()).spawn(move || shared.join(stop)).is_ok()
+        self.join_aside(stop).is_ok()
+    }
+
+    /// Has a new thread [`join`](Self::join) the others, and send whether all went well.
+    fn join_aside(self: &Arc<Self>, stop: Stop) -> io::Result<Receiver<bool>> {
+        let (shared, (sender, ended)) = (self.clone(), smol::channel::bounded(1));
+        let join = move || _ = sender.try_send(shared.join(stop));
+        std::thread::Builder::new().name("rpc-shutdown".into()).spawn(join).map(|_| ended).inspect_err(
+            |error| {
+                tracing::warn!(%error, "cannot wait for the server's threads");
+                self.pool.close(stop.deadline());
+            },
+        )
     }
 
     /// Waits for the threads of a server that has been told to stop. Gives whether all went well.
@@ -147,7 +199,9 @@ impl Shared {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.stop();
+        if let Stage::Serving(_) = self.stage.get_mut() {
+            self.shared.finish(self.stop());
+        }
     }
 }
 

@@ -25,13 +25,18 @@ impl Drop for Running {
 }
 
 impl Threads {
+    /// With the feature `tokio`, the new thread is in the context of the runtime that this one is in.
     pub(super) fn spawn(&self, name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
         // Held until the handle is stored, so that the new thread finds itself there.
         let mut handles = self.handles.lock();
         *self.running.0.lock() += 1;
         let running = Running(self.running.clone());
+        #[cfg(feature = "tokio")]
+        let runtime = tokio::runtime::Handle::try_current().ok();
         let handle = Builder::new().name(name.into()).spawn(move || {
             let _running = running;
+            #[cfg(feature = "tokio")]
+            let _context = runtime.as_ref().map(tokio::runtime::Handle::enter);
             body();
         })?;
         handles.retain(|handle| !handle.is_finished());

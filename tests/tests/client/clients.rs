@@ -18,20 +18,23 @@ pub(crate) const PROMPT: Duration = Duration::from_secs(5);
 pub(crate) const SHORT: Duration = Duration::from_millis(200);
 
 pub(crate) static TOKIO: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build().unwrap()
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
 });
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Executor {
     Smol,
+    /// The client is made outside the runtime, so async-io drives it.
     Tokio,
+    /// The client is made inside the runtime, which drives it.
+    WithinTokio,
 }
 
 impl Executor {
     pub(crate) fn block_on<T>(self, future: impl Future<Output = T>) -> T {
         match self {
             Self::Smol => smol::block_on(future),
-            Self::Tokio => TOKIO.block_on(future),
+            Self::Tokio | Self::WithinTokio => TOKIO.block_on(future),
         }
     }
 }
@@ -56,11 +59,14 @@ pub(crate) fn each_native(test: impl Fn(Setup) + Sync) {
 fn each_on(wires: &[Dialect], test: impl Fn(Setup) + Sync) {
     std::thread::scope(|scope| {
         for &wire in wires {
-            for executor in [None, Some(Executor::Smol), Some(Executor::Tokio)] {
+            for executor in [None, Some(Executor::Smol), Some(Executor::Tokio), Some(Executor::WithinTokio)] {
                 let (setup, test) = (Setup { wire, executor }, &test);
                 std::thread::Builder::new()
                     .name(format!("{setup:?}"))
-                    .spawn_scoped(scope, move || test(setup))
+                    .spawn_scoped(scope, move || {
+                        let _context = matches!(executor, Some(Executor::WithinTokio)).then(|| TOKIO.enter());
+                        test(setup)
+                    })
                     .unwrap();
             }
         }

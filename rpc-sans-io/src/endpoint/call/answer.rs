@@ -113,6 +113,14 @@ impl Incoming {
             || connection.update_quietly(|state| state.takes_large_reply(len, &connection.endpoint))
     }
 
+    /// Fails the call with the advice on its handler's panic, if there is any.
+    #[inline]
+    pub(in crate::endpoint) fn pass_advice_on(&mut self, ran: Result<(), Option<&'static str>>) {
+        if let Err(Some(advice)) = ran {
+            self.fail(Failure::new(ErrorKind::Panicked, Outcome::Failed, advice));
+        }
+    }
+
     /// Answers a call that is dropped with no answer.
     #[cold]
     fn fail_unanswered(&mut self) {

@@ -28,7 +28,7 @@ use super::calls::Ticket;
 use super::registry::BoxFuture;
 use super::state::ConnectionState;
 use super::stats::Counter;
-use super::sync::catch_panic;
+use super::sync::{catch_panic, catch_with_advice};
 use super::{Endpoint, Output};
 use crate::Instant;
 use crate::transport::Body;
@@ -230,7 +230,8 @@ impl Endpoint {
         }
         let Some(mut call) = call.begin(now) else { return (output, (self.shared.clock)() - now) };
         call.is_on_pool = true;
-        catch_panic(|| call.span().in_scope(|| self.config.registry.run(method, &mut call)));
+        let ran = catch_with_advice(|| call.span().in_scope(|| self.config.registry.run(method, &mut call)));
+        call.pass_advice_on(ran);
         let ended = call.state.ended_at.finite();
         drop(call);
         let spent = ended.unwrap_or_else(|| (self.shared.clock)()) - now;
