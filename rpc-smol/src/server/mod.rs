@@ -4,6 +4,7 @@
 //! Blocking handlers run on a pool, and each blocking stream on a thread of its own.
 
 mod builder;
+mod in_process;
 mod listener;
 mod mailbox;
 mod peer;

@@ -9,6 +9,7 @@ mod client_memory;
 mod closing;
 mod delivery;
 mod feeds;
+mod in_process;
 mod overload;
 mod pipe;
 #[allow(dead_code)]

@@ -164,16 +164,22 @@ impl Setup {
     }
 
     pub(crate) fn serve_by(self, builder: ServerBuilder, start: impl FnOnce(ServerBuilder) -> Server) -> Rig {
+        let (builder, state) = self.add_services(builder);
+        let server = start(builder);
+        Rig { address: server.local_addr().to_string(), server: Some(server), state, setup: self }
+    }
+
+    pub(crate) fn add_services(self, builder: ServerBuilder) -> (ServerBuilder, Arc<State>) {
         println!("{self:?}");
         let state = Arc::new(State::new());
         let handler = Handler(state.clone());
-        let server = start(match self.handlers {
+        let builder = match self.handlers {
             Kind::Blocking => builder.service(BoardService(handler.clone())).service(TopicsService(handler)),
             Kind::Async => builder
                 .async_service(AsyncBoardService(handler.clone()))
                 .async_service(AsyncTopicsService(handler)),
-        });
-        Rig { address: server.local_addr().to_string(), server: Some(server), state, setup: self }
+        };
+        (builder, state)
     }
 }
 
