@@ -17,6 +17,9 @@ pub(crate) const LONG: Duration = Duration::from_secs(60);
 pub(crate) const PROMPT: Duration = Duration::from_secs(5);
 pub(crate) const SHORT: Duration = Duration::from_millis(200);
 
+/// How many times [`each`] runs a test.
+pub(crate) const SETUPS: usize = 8;
+
 pub(crate) static TOKIO: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
 });

@@ -15,7 +15,7 @@ use rpc_std::Client;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use trunkline_tests::wait::until;
 
-use crate::clients::each;
+use crate::clients::{SETUPS, each};
 use crate::lab::{Host, LabProxy};
 
 const CHILD: &str = "TRUNKLINE_TEST_CHILD";
@@ -57,7 +57,7 @@ fn no_idempotent_call_fails_when_one_of_two_servers_is_killed() {
         })
     });
     let (calls, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
-    let ready = std::sync::Barrier::new(7);
+    let ready = std::sync::Barrier::new(SETUPS + 1);
     thread::scope(|scope| {
         scope.spawn(|| {
             ready.wait();
@@ -161,14 +161,14 @@ fn idle_and_waiting_clients_use_no_cpu() {
         let cpu = || {
             Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)).unwrap()
         };
-        let (host, steps) = (Host::start(), std::sync::Barrier::new(7));
+        let (host, steps) = (Host::start(), std::sync::Barrier::new(SETUPS + 1));
         thread::scope(|scope| {
             scope.spawn(|| {
                 each(|setup| {
                     let (idle, waiting) = (connect!(setup, &host.address), connect!(setup, &host.address));
                     let opened = (idle.add(5, 6), waiting.add(5, 6));
                     steps.wait();
-                    assert_eq!((opened, waiting.meet(1, 7)), ((Ok(11), Ok(11)), Ok(1)));
+                    assert_eq!((opened, waiting.meet(1, SETUPS as i32 + 1)), ((Ok(11), Ok(11)), Ok(1)));
                 });
             });
             steps.wait();
@@ -176,7 +176,7 @@ fn idle_and_waiting_clients_use_no_cpu() {
             let before = cpu();
             thread::sleep(Duration::from_secs(2));
             let used = cpu() - before;
-            LabProxy::new(Client::connect(&host.address).unwrap()).meet(1, 7).unwrap();
+            LabProxy::new(Client::connect(&host.address).unwrap()).meet(1, SETUPS as i32 + 1).unwrap();
             assert!(used < Duration::from_millis(60), "{used:?} of CPU in 2 s");
         });
     });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rpc_smol::wire::Dialect;
-use rpc_smol::{AsyncClient, ErrorKind, Limits, Server, ServerBuilder};
+use rpc_smol::{AsyncClient, ErrorKind, Limits, Outcome, Server, ServerBuilder};
 use rpc_std::Client;
 use trunkline_tests::wait::until;
 
@@ -40,7 +40,7 @@ fn limits_and_panics_end_calls_as_over_a_socket_and_a_closed_connection_is_opene
         let (caller, _) =
             serve(setup, Server::builder().limits(Limits { max_frame: 1_000, ..Limits::default() }));
         assert_eq!(call!(caller, BoardProxy::crash()).unwrap_err().kind(), ErrorKind::Panicked);
-        assert_eq!(call!(caller, BoardProxy::blob(2_000)).unwrap_err().kind(), ErrorKind::BadReply);
+        assert_eq!(call!(caller, BoardProxy::blob(2_000)).unwrap_err().outcome(), Outcome::Failed);
         // A native client refuses this itself. On Hadoop's wire the server closes the connection.
         call!(caller, BoardProxy::hold(1, bytes(2_000))).unwrap_err();
         caller.assert_is_served();
