@@ -8,7 +8,7 @@ use rpc_std::Outcome::{NotRun, Unknown};
 use rpc_std::wire::Dialect;
 use trunkline_tests::wait::until;
 
-use crate::clients::{LONG, SHORT, each, each_native, fails, promptly};
+use crate::clients::{LONG, SETUPS, SHORT, each, each_native, fails, promptly};
 use crate::lab::{Host, lab_methods};
 use crate::relay::{Relay, refusing, silent};
 use crate::servers::Settings;
@@ -109,7 +109,7 @@ fn calls_find_the_active_server_behind_dead_and_standby_ones_and_follow_it() {
 fn a_first_server_that_says_nothing_is_passed_over() {
     let ((_listener, mute), host) = (silent(), Host::start());
     each_native(|setup| _ = promptly(|| connect!(setup, format!("{mute},{}", host.address)).bump()).unwrap());
-    assert_eq!(host.counter(), 3);
+    assert_eq!(host.counter(), SETUPS as i32 / 2);
 }
 
 #[test]
