@@ -79,6 +79,12 @@ pub trait CallContext: Sync {
     fn hold_arguments(&self, _bytes: usize) -> bool {
         true
     }
+
+    /// The items that the caller sends, for the handler's `Upload`. A call gives them once, and not every server can.
+    #[cfg(feature = "alloc")]
+    fn take_upload(&self) -> Option<alloc::boxed::Box<dyn crate::serve::UploadSource>> {
+        None
+    }
 }
 
 impl dyn CallContext + '_ {

@@ -44,6 +44,8 @@ mod reply;
 pub mod serve;
 pub mod shape;
 mod source;
+#[cfg(feature = "alloc")]
+mod upload;
 pub mod wire;
 pub mod writable;
 
@@ -55,6 +57,8 @@ pub use remote::{Escaped, Exception, RemoteError};
 #[cfg(feature = "alloc")]
 pub use reply::Reply;
 pub use rpc_proto_macros::{message, service};
+#[cfg(feature = "alloc")]
+pub use upload::{AsyncUpload, Upload};
 
 /// What the attributes expand to. Not for direct use.
 #[doc(hidden)]
@@ -62,7 +66,7 @@ pub mod __private {
     pub use crate::body::adapters::{Bounded, Cbor, Fallible, Identified, Itself, Shared};
     pub use crate::context::{HANDLER_CANCELLED, until_cancelled};
     pub use crate::remote::{AnyError, Classify};
-    pub use crate::source::{AsyncItems, Either, Items, NoStreams};
+    pub use crate::source::{AsyncItems, Either, Items, NoStreams, UnpinUnlessAlloc};
     pub use crate::writable::class::same_classes;
     #[cfg(feature = "alloc")]
     pub use alloc::vec::Vec;

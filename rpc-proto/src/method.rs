@@ -71,6 +71,17 @@ pub trait Method: 'static {
     }
 }
 
+/// A method whose caller sends items after the arguments.
+pub trait UploadMethod: Method {
+    /// One of those items.
+    type Item;
+
+    /// Writes an item.
+    fn encode_item(item: &Self::Item, out: &mut Writer<'_>) -> Result<(), CodecError>;
+    /// Reads an item.
+    fn decode_item(wire: impl Meter, body: &[u8]) -> Result<Self::Item, CodecError>;
+}
+
 /// A named, versioned interface.
 #[derive(Debug)]
 pub struct Protocol {
@@ -149,6 +160,30 @@ pub enum MethodKind {
     OneWay,
     /// With items, and then an end or an error.
     Stream,
+    /// With one reply, while or after the caller sends items.
+    Upload,
+    /// With items, while the caller sends items too.
+    TwoWay,
+}
+
+impl MethodKind {
+    /// Whether the caller sends items. They are then the last member of the method's [`Signature`].
+    #[inline]
+    pub const fn has_upload(self) -> bool {
+        matches!(self, Self::Upload | Self::TwoWay)
+    }
+
+    /// Whether the server answers with items.
+    #[inline]
+    pub const fn returns_items(self) -> bool {
+        matches!(self, Self::Stream | Self::TwoWay)
+    }
+
+    /// Whether items go either way, so that a call may stay open for good.
+    #[inline]
+    pub const fn is_streaming(self) -> bool {
+        !matches!(self, Self::Unary | Self::OneWay)
+    }
 }
 
 /// When a call whose outcome is unknown may be sent again.

@@ -4,7 +4,7 @@
 
 use core::future::Future;
 
-use crate::method::Method;
+use crate::method::{Method, UploadMethod};
 use crate::{Error, RpcError};
 
 /// Anything that a proxy can wrap.
@@ -47,6 +47,19 @@ pub trait SharedCaller {
     fn one_way<M: Method>(&self, args: M::Args<'_>) -> Self::OneWay;
     /// Opens a stream.
     fn stream<M: Method>(&self, args: M::Args<'_>) -> Self::Stream<M>;
+}
+
+/// A [`SharedCaller`] that can send items.
+pub trait UploadCaller: SharedCaller {
+    /// What sends a call's items.
+    type Sender<M: UploadMethod>;
+    /// What gives the result of a call that has started.
+    type Started<M: Method>;
+
+    /// Starts a call that sends items and gets one reply.
+    fn upload<M: UploadMethod>(&self, args: M::Args<'_>) -> (Self::Sender<M>, Self::Started<M>);
+    /// Starts a call that sends and gets items.
+    fn two_way<M: UploadMethod>(&self, args: M::Args<'_>) -> (Self::Sender<M>, Self::Stream<M>);
 }
 
 /// A blocking client that takes one call at a time.
@@ -101,5 +114,18 @@ impl<C: SharedCaller> SharedCaller for &C {
 
     fn stream<M: Method>(&self, args: M::Args<'_>) -> Self::Stream<M> {
         C::stream::<M>(self, args)
+    }
+}
+
+impl<C: UploadCaller> UploadCaller for &C {
+    type Sender<M: UploadMethod> = C::Sender<M>;
+    type Started<M: Method> = C::Started<M>;
+
+    fn upload<M: UploadMethod>(&self, args: M::Args<'_>) -> (Self::Sender<M>, Self::Started<M>) {
+        C::upload::<M>(self, args)
+    }
+
+    fn two_way<M: UploadMethod>(&self, args: M::Args<'_>) -> (Self::Sender<M>, Self::Stream<M>) {
+        C::two_way::<M>(self, args)
     }
 }

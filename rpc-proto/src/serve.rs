@@ -169,6 +169,17 @@ pub trait DeferredStream: Send + 'static {
     fn fail(&mut self, failure: Failure<'_>);
 }
 
+/// The server's side of an [`Upload`](crate::Upload). Dropping it tells the caller to stop sending.
+#[cfg(feature = "alloc")]
+pub trait UploadSource: Send + 'static {
+    /// One or more whole items, laid out for [`unpack`](crate::wire::unpack). Gives `None` only if the caller has ended the
+    /// upload, and all its items have been given.
+    fn poll_pack(
+        &mut self,
+        cx: &mut task::Context<'_>,
+    ) -> Poll<Option<Result<bytes::Bytes, crate::RpcError>>>;
+}
+
 /// Decodes the arguments of `M`, or gives the failure that refuses them.
 #[inline(always)]
 pub fn read_args<'a, M: Method>(

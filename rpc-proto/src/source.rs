@@ -11,7 +11,14 @@ use crate::serve::{Responder, Source};
 use crate::wire::Failure;
 
 /// The items of `M`, from an iterator.
-pub struct Items<M, I>(pub I, pub PhantomData<fn(M)>);
+pub struct Items<M, I>(I, PhantomData<fn(M)>);
+
+impl<M, I> Items<M, I> {
+    /// Wraps what a handler returned.
+    pub fn new(iterator: I) -> Self {
+        Self(iterator, PhantomData)
+    }
+}
 
 impl<M: Method, I: Iterator<Item = Result<M::Ok, M::Err>>> Source for Items<M, I> {
     fn poll_item(&mut self, _: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
@@ -23,10 +30,35 @@ impl<M: Method, I: Iterator<Item = Result<M::Ok, M::Err>>> Source for Items<M, I
     }
 }
 
-/// The items of `M`, from an async stream.
-pub struct AsyncItems<M, S>(pub S, pub PhantomData<fn(M)>);
+/// Any type if there is an allocator, since a stream is then pinned in a box.
+#[cfg(feature = "alloc")]
+pub trait UnpinUnlessAlloc {}
 
-impl<M: Method, S: Stream<Item = Result<M::Ok, M::Err>> + Unpin> Source for AsyncItems<M, S> {
+#[cfg(feature = "alloc")]
+impl<S> UnpinUnlessAlloc for S {}
+
+/// `Unpin`, since with no allocator a server moves its streams.
+#[cfg(not(feature = "alloc"))]
+pub use core::marker::Unpin as UnpinUnlessAlloc;
+
+#[cfg(feature = "alloc")]
+type Pinned<S> = Pin<alloc::boxed::Box<S>>;
+#[cfg(not(feature = "alloc"))]
+type Pinned<S> = S;
+
+/// The items of `M`, from an async stream.
+pub struct AsyncItems<M, S>(Pinned<S>, PhantomData<fn(M)>);
+
+impl<M, S> AsyncItems<M, S> {
+    /// Wraps what a handler returned.
+    pub fn new(stream: S) -> Self {
+        #[cfg(feature = "alloc")]
+        let stream = alloc::boxed::Box::pin(stream);
+        Self(stream, PhantomData)
+    }
+}
+
+impl<M: Method, S: Stream<Item = Result<M::Ok, M::Err>> + UnpinUnlessAlloc> Source for AsyncItems<M, S> {
     fn poll_item(&mut self, cx: &mut Context<'_>, sink: &mut impl Responder) -> Poll<bool> {
         let Poll::Ready(item) = &Pin::new(&mut self.0).poll_next(cx) else { return Poll::Pending };
         Poll::Ready(item.as_ref().map(|item| sink.finish::<M>(item)).is_some())

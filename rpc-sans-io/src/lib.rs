@@ -55,6 +55,8 @@ extern crate alloc;
 extern crate std;
 
 pub mod builtin;
+#[cfg(all(feature = "alloc", target_has_atomic = "64"))]
+pub mod callback;
 pub mod client;
 #[cfg(feature = "embedded-io")]
 pub mod driver;
@@ -83,12 +85,12 @@ pub use intercept::{CallInfo, Interceptor};
 pub use rpc_proto as __proto;
 #[doc(inline)]
 pub use rpc_proto::__private::macros::{sans_io_message as message, sans_io_service as service};
+#[cfg(feature = "alloc")]
+pub use rpc_proto::{AsyncUpload, Feed, FeedError, Reply, Upload};
 pub use rpc_proto::{
     CallContext, Context, Error, ErrorKind, Escaped, Exception, Outcome, Proof, RemoteError, RpcError, User,
     body, hadoop_protocols, java_enum, method, proxy, serve, shape, wire, writable,
 };
-#[cfg(feature = "alloc")]
-pub use rpc_proto::{Feed, FeedError, Reply};
 #[cfg(feature = "alloc")]
 pub use table::Growable;
 pub use table::{Fixed, Storage};

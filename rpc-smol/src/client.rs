@@ -1,5 +1,6 @@
 //! The async client: the blocking client's engine, led by a task on async-io's reactor or on tokio's.
 
+use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
@@ -7,9 +8,9 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
-use rpc_std::ClientOf;
-use rpc_std::adapter::{Call, Decode, DecodeItem, Engine, ItemReader, Mode};
+use rpc_std::adapter::{Call, Decode, DecodeItem, EncodeItem, Engine, ItemReader, ItemWriter, Mode};
 use rpc_std::clock::since_boot;
+use rpc_std::{ClientOf, RpcError, SendError};
 
 /// A client whose calls are futures. It needs no particular executor. Clones share its connections.
 ///
@@ -23,6 +24,8 @@ pub enum Async {}
 impl Mode for Async {
     type Returns<D: Decode> = CallFuture<D>;
     type Stream<M: DecodeItem> = ItemStream<M>;
+    type Sender<M: EncodeItem> = AsyncSender<M>;
+    type Started<D: Decode> = CallFuture<D>;
 
     fn prepare(engine: &Arc<Engine>) -> io::Result<()> {
         // A forked child has no reactor thread, and the reactor's poller is still its parent's.
@@ -50,6 +53,14 @@ impl Mode for Async {
 
     fn stream<M: DecodeItem>(reader: ItemReader<M>) -> ItemStream<M> {
         ItemStream(reader)
+    }
+
+    fn sender<M: EncodeItem>(writer: ItemWriter<M>) -> AsyncSender<M> {
+        AsyncSender(writer)
+    }
+
+    fn started<D: Decode>(call: Call) -> CallFuture<D> {
+        Self::unary(call)
     }
 }
 
@@ -130,6 +141,14 @@ impl<D> fmt::Debug for CallFuture<D> {
 #[must_use = "dropping a stream cancels it"]
 pub struct ItemStream<M>(ItemReader<M>);
 
+impl<M: DecodeItem> ItemStream<M> {
+    /// Waits until the handler has started the stream, so that it misses nothing that happens afterwards. If the
+    /// call fails before that, this gives the error, and so does the stream.
+    pub async fn opened(&mut self) -> Result<(), RpcError> {
+        poll_fn(|cx| self.0.poll_opened(cx)).await
+    }
+}
+
 impl<M: DecodeItem> smol::stream::Stream for ItemStream<M> {
     type Item = M::Item;
 
@@ -142,5 +161,37 @@ impl<M: DecodeItem> smol::stream::Stream for ItemStream<M> {
 impl<M: DecodeItem> fmt::Debug for ItemStream<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ItemStream")
+    }
+}
+
+/// Sends the items of an upload. Call [`end`](Self::end) once all are sent: dropping it before cancels the call, so
+/// that a part never passes for the whole.
+#[must_use = "dropping an `AsyncSender` cancels its call"]
+pub struct AsyncSender<M>(ItemWriter<M>);
+
+impl<M: EncodeItem> AsyncSender<M> {
+    /// Sends an item. It waits until the handler has begun to read, and while that is too far behind. If the
+    /// future is dropped unfinished, the item has not been sent.
+    #[inline]
+    pub fn send<'a>(
+        &'a mut self,
+        item: &M::Item,
+    ) -> impl Future<Output = Result<(), SendError>> + use<'a, M> {
+        let prepared = self.0.prepare(item);
+        async move {
+            prepared?;
+            poll_fn(|cx| self.0.poll_send(cx)).await
+        }
+    }
+
+    /// Tells the handler that the upload is complete.
+    pub fn end(self) {
+        self.0.end();
+    }
+}
+
+impl<M> fmt::Debug for AsyncSender<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AsyncSender")
     }
 }

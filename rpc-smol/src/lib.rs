@@ -25,23 +25,27 @@
 //!
 //! `docs/server.md` and `docs/client.md` are the guides, and `docs/tokio.md` covers the feature `tokio`.
 
+mod callbacks;
 mod client;
 mod server;
 #[cfg(all(unix, feature = "tokio"))]
 mod tokio_driver;
 
-pub use client::{AsyncClient, CallFuture, ItemStream};
+pub use callbacks::{Callbacks, Caller};
+pub use client::{AsyncClient, AsyncSender, CallFuture, ItemStream};
 #[doc(hidden)]
 pub use rpc_sans_io::__proto;
 #[doc(inline)]
 pub use rpc_sans_io::__proto::__private::macros::{smol_message as message, smol_service as service};
 pub use rpc_sans_io::endpoint::{ConnectionInfo, Limits, MethodStats, Percentiles, RawCall, ServerStats};
+pub use rpc_std::adapter::Offer;
 #[cfg(feature = "hadoop-conf")]
 pub use rpc_std::hadoop;
 pub use rpc_std::{
-    Address, Answer, CallContext, CallIds, CallInfo, ClientOf, ClientStats, Context, Error, ErrorKind,
-    Escaped, Exception, Feed, FeedError, Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, User,
-    builtin, hadoop_protocols, java_enum, method, security, shape, transport, wire, writable,
+    Address, Answer, AsyncUpload, CallContext, CallIds, CallInfo, ClientOf, ClientStats, Context, Error,
+    ErrorKind, Escaped, Exception, Feed, FeedError, Interceptor, Outcome, Proof, RemoteError, Reply,
+    RpcError, SendError, Upload, User, builtin, hadoop_protocols, java_enum, method, security, shape,
+    transport, wire, writable,
 };
 pub use server::{Server, ServerBuilder};
 /// What an async stream handler returns, and what [`ItemStream`] implements.

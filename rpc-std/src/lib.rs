@@ -27,17 +27,17 @@ pub mod hadoop;
 pub mod line;
 pub mod transport;
 
-pub use client::{Batch, Builder, Client, ClientOf, Items, Pending, Pipelined};
+pub use client::{Batch, Builder, Client, ClientOf, Items, Pending, Pipelined, Sender};
 #[doc(hidden)]
 pub use rpc_sans_io::__proto;
 #[doc(inline)]
 pub use rpc_sans_io::__proto::__private::macros::{std_message as message, std_service as service};
-pub use rpc_sans_io::pool::{Answer, CallIds, ClientStats};
+pub use rpc_sans_io::pool::{Answer, CallIds, ClientStats, SendError};
 pub use rpc_sans_io::transport::Address;
 pub use rpc_sans_io::{
-    CallContext, CallInfo, Context, Error, ErrorKind, Escaped, Exception, Feed, FeedError, Interceptor,
-    Outcome, Proof, RemoteError, Reply, RpcError, User, builtin, hadoop_protocols, java_enum, method,
-    security, shape, wire, writable,
+    AsyncUpload, CallContext, CallInfo, Context, Error, ErrorKind, Escaped, Exception, Feed, FeedError,
+    Interceptor, Outcome, Proof, RemoteError, Reply, RpcError, Upload, User, builtin, hadoop_protocols,
+    java_enum, method, security, shape, wire, writable,
 };
 
 /// What a client with another way of waiting is built from, as `rpc-smol`'s `AsyncClient` is.
@@ -45,7 +45,9 @@ pub use rpc_sans_io::{
 /// Implement [`Mode`](adapter::Mode). Its `prepare` starts a driver that calls
 /// [`Engine::drive`](adapter::Engine::drive), and its calls poll a [`Call`](adapter::Call).
 pub mod adapter {
-    pub use crate::client::{Call, Decode, DecodeItem, ItemReader, Mode};
+    pub use crate::client::{
+        Acceptor, Call, Decode, DecodeItem, EncodeItem, ItemReader, ItemWriter, Mode, Offer, derive,
+    };
     pub use crate::engine::Engine;
     pub use crate::fork::is_forked_child;
 }

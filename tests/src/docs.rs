@@ -28,6 +28,12 @@ struct Services;
 #[doc = include_str!("../../docs/tokio.md")]
 struct Tokio;
 
+#[doc = include_str!("../../docs/streams.md")]
+struct Streams;
+
+#[doc = include_str!("../../docs/callbacks.md")]
+struct Callbacks;
+
 #[doc = include_str!("../../docs/wire.md")]
 struct Wire;
 

@@ -5,6 +5,7 @@ use quote::{format_ident, quote};
 use syn::Ident;
 
 use crate::methods::{borrows, signature};
+use crate::param::Param;
 use crate::parse::{Engine, Kind, Method, Service};
 
 pub(crate) fn expand(service: &Service) -> TokenStream {
@@ -111,14 +112,32 @@ impl Flavor<'_> {
                 let captures = params.iter().any(|param| borrows(&param.ty)).then(|| quote!(+ use<'_, Self>));
                 match is_async {
                     true => {
-                        quote!(-> impl #root::__private::Stream<Item = #result> + ::core::marker::Unpin + #send #captures)
+                        quote!(-> impl #root::__private::Stream<Item = #result> + #root::__private::UnpinUnlessAlloc + #send #captures)
                     }
                     false => quote!(-> impl ::core::iter::Iterator<Item = #result> + #send #captures),
                 }
             }
         };
-        let (names, types) = (params.iter().map(|param| &param.ident), params.iter().map(|param| &param.ty));
+        let names = params.iter().map(|param| &param.ident);
+        let types = params.iter().map(|Param { ty, item, .. }| match item {
+            // The blocking trait keeps the type as it was written, so that its import is used.
+            Some(item) if self.is_async => quote!(#root::AsyncUpload<#item>),
+            _ => quote!(#ty),
+        });
         quote!(#(#attrs)* fn #ident(&self, #(#names: #types,)* #reply) #output;)
+    }
+
+    /// A statement that takes the call's upload, if its method has one, or else does `refuse` with the `failure`.
+    fn take_upload(&self, method: &Method, refuse: TokenStream) -> Option<TokenStream> {
+        let (root, marker) = (&self.service.root, self.service.marker(method));
+        let (upload, context) = (local("upload"), local("context"));
+        let handle = if self.is_async { quote!(AsyncUpload) } else { quote!(Upload) };
+        method.upload().map(|_| {
+            quote!(let #upload = match #root::#handle::take::<#marker>(#context) {
+                Ok(upload) => upload,
+                ::core::result::Result::Err(failure) => return #refuse,
+            };)
+        })
     }
 
     /// The pattern for a method's arguments, and the call of its handler with `extra` last.
@@ -126,9 +145,13 @@ impl Flavor<'_> {
         let (ident, context) = (&method.ident, local("context"));
         let name = |index: usize| local(&format!("argument{index}"));
         let params = || method.params.iter().enumerate();
-        let args = params().filter(|(_, param)| !param.is_context).map(|(index, _)| name(index));
+        let args = params().filter(|(_, param)| param.is_argument()).map(|(index, _)| name(index));
         let values = params().map(|(index, param)| {
-            let value = if param.is_context { context.clone() } else { name(index) };
+            let value = match param {
+                Param { is_context: true, .. } => context.clone(),
+                Param { item: Some(_), .. } => local("upload"),
+                _ => name(index),
+            };
             if param.lent.is_some() { quote!(&*#value) } else { quote!(#value) }
         });
         (quote!((#(#args,)*)), quote!(TrunklineHandler::#ident(&self.0, #(#values,)* #extra)))
@@ -140,21 +163,24 @@ impl Flavor<'_> {
         if self.defers(method) {
             let defer = if method.kind == Kind::Stream { quote!(defer_stream) } else { quote!(defer) };
             let (args, call) = Self::invocation(method, quote!(#reply));
+            let upload = self.take_upload(method, quote!(#reply.fail(failure)));
             return quote!(match #exchange.#defer::<#marker>() {
                 Ok(#reply) => match #exchange.args::<#marker>() {
-                    Ok((#args, #context)) => #call,
+                    Ok((#args, #context)) => { #upload #call }
                     Err(failure) => #reply.fail(failure),
                 },
                 Err(failure) => #exchange.fail(failure),
             });
         }
         let (args, call) = Self::invocation(method, quote!());
+        let upload = self.take_upload(method, quote!(#exchange.fail(failure)));
         // A statement of its own, so that an argument that is not `Send` is not held across the `await`.
         let read = quote! {
             let (#args, #context) = match #exchange.args::<#marker>() {
                 Ok(request) => request,
                 Err(failure) => return #exchange.fail(failure),
             };
+            #upload
         };
         if method.cancellable && self.is_async {
             let root = &self.service.root;
@@ -202,9 +228,11 @@ impl Flavor<'_> {
         let streams = methods.iter().enumerate().filter(|(_, method)| self.returns_items(method));
         let open = streams.fold(quote!(#private::NoStreams::UNKNOWN), |rest, (index, method)| {
             let (marker, (args, call)) = (service.marker(method), Self::invocation(method, quote!()));
+            let upload = self.take_upload(method, quote!(::core::result::Result::Err(failure)));
             quote!(if method == #index {
                 let #args = #root::serve::read_args::<#marker>(#root::wire::Native, body, #context)?;
-                Ok(#private::Either::First(#private::#items::<#marker, _>(#call, ::core::marker::PhantomData)))
+                #upload
+                Ok(#private::Either::First(#private::#items::<#marker, _>::new(#call)))
             } else {
                 (#rest).map(#private::Either::Rest)
             })

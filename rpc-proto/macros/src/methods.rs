@@ -113,7 +113,13 @@ fn new_signature(service: &Service, method: &Method) -> TokenStream {
         shape::member(root, &name, layout, options, &options.aliases().collect::<Vec<_>>(), default)
     });
     let [ok, err] = [&method.ok, &method.err].map(|ty| shape::layout(root, ty, &Options::default()));
-    quote!(::core::option::Option::Some(const { &#root::method::Signature::new(const { &[#(#args),*] }, #ok, #err) }))
+    let upload = method.upload().map(|(name, item)| {
+        let (name, plain) = (name.unraw().to_string(), Options::default());
+        shape::member(root, &name, shape::layout(root, item, &plain), &plain, &[], None)
+    });
+    let new = if upload.is_some() { quote!(with_upload) } else { quote!(new) };
+    let args = args.chain(upload);
+    quote!(::core::option::Option::Some(const { &#root::method::Signature::#new(const { &[#(#args),*] }, #ok, #err) }))
 }
 
 /// The method's name on Hadoop's wire. In Hadoop's own protocols, it takes Hadoop's capitals.
@@ -161,6 +167,8 @@ fn info(service: &Service, method: &Method) -> TokenStream {
     let Method { repeat, high_priority, deferred, cancellable, .. } = method;
     let name = method.ident.unraw().to_string();
     let kind = match method.kind {
+        Kind::Unary if method.upload().is_some() => quote!(#root::method::MethodKind::Upload),
+        Kind::Stream if method.upload().is_some() => quote!(#root::method::MethodKind::TwoWay),
         Kind::Unary => quote!(#root::method::MethodKind::Unary),
         Kind::OneWay => quote!(#root::method::MethodKind::OneWay),
         Kind::Stream => quote!(#root::method::MethodKind::Stream),
@@ -223,7 +231,7 @@ fn postcard_codec(service: &Service, method: &Method) -> Codec {
     ]
 }
 
-/// Expressions that write `value` to `out` and read it from `body`, for a result or an error.
+/// Expressions that write `value` to `out` and read it from `body`, for a result, an error or an item.
 fn value_codec(root: &Path, ty: &Type) -> [TokenStream; 2] {
     let write = shape::write(root, ty, false, quote!(value));
     [quote!({ let trunkline_out = out; #write }), read_body(root, read(root, ty, false))]
@@ -319,7 +327,21 @@ fn method_impl(service: &Service, method: &Method) -> TokenStream {
     let result = |ok: TokenStream| quote!(::core::result::Result<#ok, #root::body::CodecError>);
     let [done, read_args, read_ok, read_err] =
         [quote!(()), quote!(Self::Args<'_>), quote!(#ok), quote!(#err)].map(result);
+    let upload = method.upload().map(|(_, item)| {
+        let ([encode, decode], read_item) = (value_codec(root, item), result(quote!(#item)));
+        quote! {
+            #[allow(clippy::let_unit_value)]
+            impl #root::method::UploadMethod for #marker {
+                type Item = #item;
+
+                #[inline] fn encode_item(value: &#item, out: #writer) -> #done { #encode }
+                #[inline] fn decode_item(wire: #meter, body: &[u8]) -> #read_item { #decode }
+            }
+        }
+    });
     quote! {
+        #upload
+
         #[allow(unused, long_running_const_eval, clippy::let_unit_value)]
         impl #root::method::Method for #marker {
             type Args<'a> = (#(#args,)*);

@@ -1,15 +1,17 @@
 //! A method's parameters.
 
-use syn::{FnArg, Ident, Meta, Pat, Path, Result, Type, TypeReference, parse_quote};
+use syn::{FnArg, GenericArgument, Ident, Meta, Pat, Path, Result, Type, TypeReference, parse_quote};
 
 use crate::options::{Options, name_of};
-use crate::parse::{last_segment, refuse, ungrouped};
+use crate::parse::{arguments_of, last_segment, refuse, ungrouped};
 
 pub(crate) struct Param {
     pub(crate) ident: Ident,
     /// The type as it was declared.
     pub(crate) ty: Type,
     pub(crate) is_context: bool,
+    /// The `T` of an `Upload<T>`.
+    pub(crate) item: Option<Type>,
     /// The `T` of a `&T` that cannot borrow from a frame, so that the server decodes a value to lend.
     pub(crate) lent: Option<Type>,
     pub(crate) options: Options,
@@ -23,11 +25,25 @@ impl Param {
         };
         let ty = ungrouped(&typed.ty);
         let options = options(&typed.attrs)?;
-        let mut param =
-            Self { ident: pattern.ident.clone(), ty: ty.clone(), is_context: false, lent: None, options };
+        let (ident, item) = (pattern.ident.clone(), item_of_upload(ty));
+        let mut param = Self { ident, ty: ty.clone(), is_context: false, item, lent: None, options };
         let is_named = |ty, name| last_segment(ty).is_some_and(|it| it.ident == name);
         match ty {
-            Type::ImplTrait(_) => return refuse(&typed.ty, "an argument needs a concrete type"),
+            Type::ImplTrait(_) => {
+                return refuse(
+                    &typed.ty,
+                    "an argument needs a concrete type, or `Upload<T>` for a stream of items",
+                );
+            }
+            _ if param.item.as_ref().is_some_and(crate::methods::borrows) => {
+                return refuse(ty, "an upload's item is owned: use `String`, `Vec` or `Bytes`");
+            }
+            _ if param.item.is_some() && !typed.attrs.is_empty() => {
+                return refuse(
+                    &typed.attrs[0],
+                    "an upload takes no attribute: put it on a field of the item",
+                );
+            }
             Type::Reference(reference) if reference.mutability.is_some() => {
                 return refuse(
                     reference,
@@ -46,6 +62,11 @@ impl Param {
             _ => {}
         }
         Ok(param)
+    }
+
+    /// Whether it travels in the call's own frame.
+    pub(crate) fn is_argument(&self) -> bool {
+        !self.is_context && self.item.is_none()
     }
 
     /// The type of the value that travels.
@@ -71,6 +92,13 @@ impl Param {
     /// Its type in the method's `Args`.
     pub(crate) fn held(&self, root: &Path) -> Type {
         self.lent.as_ref().map_or_else(|| self.ty.clone(), |lent| parse_quote!(#root::body::Lent<'_, #lent>))
+    }
+}
+
+fn item_of_upload(ty: &Type) -> Option<Type> {
+    match arguments_of(last_segment(ty).filter(|last| last.ident == "Upload")?)[..] {
+        [GenericArgument::Type(item)] => Some(item.clone()),
+        _ => None,
     }
 }
 

@@ -162,6 +162,9 @@ impl Service {
         match (self.engine, method.kind) {
             (Some(_), Kind::OneWay) => refuse(at, "Hadoop's wire has no one-way calls: use `wires(native)`"),
             (Some(_), Kind::Stream) => refuse(at, "Hadoop's wire has no streams: use `wires(native)`"),
+            (Some(_), _) if method.upload().is_some() => {
+                refuse(at, "Hadoop's wire has no uploads: use `wires(native)`")
+            }
             (Some(Engine::Protobuf), _) if method.args().count() != 1 => {
                 refuse(at, "a method of the protobuf engine takes exactly one message")
             }
@@ -177,7 +180,12 @@ impl Service {
 impl Method {
     /// The parameters that travel.
     pub(crate) fn args(&self) -> impl Iterator<Item = &Param> {
-        self.params.iter().filter(|param| !param.is_context)
+        self.params.iter().filter(|param| param.is_argument())
+    }
+
+    /// The name of its upload, and the type of an item.
+    pub(crate) fn upload(&self) -> Option<(&Ident, &Type)> {
+        self.params.iter().find_map(|param| Some((&param.ident, param.item.as_ref()?)))
     }
 
     fn parse(root: &Path, function: TraitItemFn) -> Result<Self> {
@@ -223,7 +231,16 @@ impl Method {
         };
         function.attrs.iter().try_for_each(|attribute| method.attribute(attribute))?;
         method.output(root, &signature.output)?;
-        if method.repeat != "Never" && matches!(method.kind, Kind::OneWay | Kind::Stream) {
+        if let Some(second) = method.params.iter().filter(|param| param.item.is_some()).nth(1) {
+            return refuse(&second.ty, "a method has one upload: make its item an enum");
+        }
+        if method.kind == Kind::OneWay && method.upload().is_some() {
+            return refuse(
+                &method.ident,
+                "a method with an upload cannot be `#[one_way]`: return `Result<(), E>`",
+            );
+        }
+        if method.repeat != "Never" && (method.kind != Kind::Unary || method.upload().is_some()) {
             return refuse(&method.ident, "a stream or one-way call is not sent again: remove the marking");
         }
         if method.cancellable && method.kind == Kind::OneWay {
@@ -327,7 +344,7 @@ pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
     }
 }
 
-fn arguments_of(segment: &PathSegment) -> Vec<&GenericArgument> {
+pub(crate) fn arguments_of(segment: &PathSegment) -> Vec<&GenericArgument> {
     match &segment.arguments {
         PathArguments::AngleBracketed(list) => list.args.iter().collect(),
         _ => Vec::new(),

@@ -24,7 +24,9 @@ pub(crate) fn expand(service: &Service) -> TokenStream {
         [(Mode::Shared, "Shared"), (Mode::Exclusive, "Exclusive"), (Mode::ExclusiveAsync, "ExclusiveAsync")];
     let impls = modes.map(|(mode, marker)| {
         let (marker, caller) = (format_ident!("{marker}"), format_ident!("{marker}Caller"));
-        let methods = service.methods.iter().map(|method| stub(service, method, mode));
+        // The clients that take one call at a time send no uploads.
+        let methods = service.methods.iter().filter(|method| mode == Mode::Shared || method.upload().is_none());
+        let methods = methods.map(|method| stub(service, method, mode));
         quote! {
             #[allow(dead_code, clippy::too_many_arguments, clippy::wrong_self_convention, clippy::should_implement_trait)]
             #[allow(clippy::result_large_err)]
@@ -57,7 +59,13 @@ fn stub(service: &Service, method: &Method, mode: Mode) -> TokenStream {
     let (root, marker, Method { ident, attrs, ok, err, .. }) =
         (&service.root, service.marker(method), method);
     let fallible = |ok, err| quote!(::core::result::Result<#ok, #err>);
+    let sender = quote!(TrunklineClient::Sender<#marker>);
+    let bound = method.upload().map(|_| quote!(where TrunklineClient: #root::proxy::UploadCaller));
     let (call, output) = match (method.kind, mode) {
+        (Kind::Stream, _) if bound.is_some() => {
+            (quote!(two_way), quote!((#sender, TrunklineClient::Stream<#marker>)))
+        }
+        _ if bound.is_some() => (quote!(upload), quote!((#sender, TrunklineClient::Started<#marker>))),
         (Kind::OneWay, Mode::Shared) => (quote!(one_way), quote!(TrunklineClient::OneWay)),
         (Kind::OneWay, _) => (quote!(one_way), fallible(quote!(()), quote!(#root::RpcError))),
         (Kind::Stream, Mode::Shared) => (quote!(stream), quote!(TrunklineClient::Stream<#marker>)),
@@ -79,7 +87,7 @@ fn stub(service: &Service, method: &Method, mode: Mode) -> TokenStream {
     let hidden = (mode != Mode::Shared).then(|| quote!(#[doc(hidden)]));
     quote! {
         #(#attrs)* #hidden
-        pub #keyword fn #ident(#receiver, #(#names: #types),*) -> #output {
+        pub #keyword fn #ident(#receiver, #(#names: #types),*) -> #output #bound {
             self.client.#call::<#marker>((#(#values,)*)) #wait
         }
     }

@@ -22,24 +22,27 @@ pub fn is_worthwhile(len: usize) -> bool {
 
 /// Runs `decode`, during which each large `Bytes` that is read from `frame` becomes a part of it.
 pub fn lend<T>(frame: &Bytes, decode: impl FnOnce() -> T) -> T {
-    scope::within(Scope { frame: frame.clone(), ..Scope::default() }, decode).0
+    let mut other = frame.clone();
+    let mut swap = || _ = scope::with(|owners| core::mem::swap(&mut owners.frame, &mut other));
+    swap();
+    let _restore = Finally(swap);
+    decode()
 }
 
-/// Runs `encode`, and leaves each large `Bytes` out of the buffer. The frame's length still counts them, so this is
+/// Runs `encode`, and leaves each large `Bytes` out of the buffer and in the empty `withheld`. The frame's length still counts them, so this is
 /// for the native wire on a reliable stream only.
 #[inline]
 pub fn withhold(
     out: &mut Writer<'_>,
+    withheld: &mut Withheld,
     encode: impl FnOnce(&mut Writer<'_>) -> Result<(), CodecError>,
-) -> Result<Withheld, CodecError> {
+) -> Result<(), CodecError> {
     if !is_worthwhile(LARGE) {
-        return encode(out).map(|()| Withheld::default());
+        return encode(out);
     }
-    let (encoded, Scope { withheld, .. }) =
-        scope::within(Scope { writer: address_of(out), ..Scope::default() }, || encode(out));
-    encoded?;
+    scope::writing_to(address_of(out), withheld, || encode(out))?;
     out.detach(withheld.len());
-    Ok(withheld)
+    Ok(())
 }
 
 /// The byte strings that [`withhold`] has left out, each with its position in the buffer.
@@ -73,14 +76,28 @@ impl Withheld {
 }
 
 #[derive(Default)]
-struct Scope {
+struct Owners {
     /// The frame that is being decoded.
     frame: Bytes,
-    /// The address of the writer that may leave bytes out. A `Serialize` may encode to another meanwhile.
-    writer: usize,
     /// The `Bytes` that is being serialized.
     offered: Bytes,
-    withheld: Withheld,
+    /// What the encodings that are under way have left out, the innermost last.
+    withheld: Vec<(usize, Bytes)>,
+}
+
+/// The innermost encoding that may leave bytes out.
+#[derive(Clone, Copy)]
+struct Writing {
+    /// The address of its writer. A `Serialize` may encode to another meanwhile.
+    writer: usize,
+    /// How many of the owners' `withheld` are its own.
+    withheld: usize,
+    /// Whether any `Bytes` has been offered during it.
+    has_offer: bool,
+}
+
+impl Writing {
+    const NONE: Self = Self { writer: 0, withheld: 0, has_offer: false };
 }
 
 fn address_of(out: &Writer<'_>) -> usize {
@@ -89,7 +106,7 @@ fn address_of(out: &Writer<'_>) -> usize {
 
 /// `bytes` as a part of the lent frame, if it is a large one.
 pub(super) fn share(bytes: &[u8]) -> Option<Bytes> {
-    let part = |scope: &mut Scope| {
+    let part = |scope: &mut Owners| {
         let (frame, part) = (scope.frame.as_ptr_range(), bytes.as_ptr_range());
         (frame.start <= part.start && part.end <= frame.end).then(|| scope.frame.slice_ref(bytes))
     };
@@ -105,7 +122,11 @@ pub(super) fn is_lending() -> bool {
 /// Names the owner of the byte string that is serialized next.
 #[cfg(feature = "bytes")]
 pub(super) fn offer(bytes: &Bytes) {
-    if is_worthwhile(bytes.len()) {
+    let note = |writing: &mut Writing| {
+        writing.has_offer = writing.writer != 0;
+        writing.has_offer
+    };
+    if is_worthwhile(bytes.len()) && scope::writing(note) {
         scope::with(|scope| scope.offered = bytes.clone());
     }
 }
@@ -113,54 +134,85 @@ pub(super) fn offer(bytes: &Bytes) {
 /// Writes only the length of `bytes` if they have been offered, and gives whether it did.
 #[inline]
 pub(super) fn leave_out(bytes: &[u8], out: &mut Writer<'_>) -> bool {
-    let withhold = |scope: &mut Scope| {
-        let is_offered = scope.writer == address_of(out) && core::ptr::eq(&*scope.offered, bytes);
-        if is_offered {
-            out.varint(bytes.len() as u64);
-            scope.withheld.0.push((out.position(), core::mem::take(&mut scope.offered)));
-        }
-        is_offered
+    let withhold = |scope: &mut Owners| {
+        scope::writing(|writing| {
+            let is_offered = writing.writer == address_of(out)
+                && writing.has_offer
+                && core::ptr::eq(&*scope.offered, bytes);
+            if is_offered {
+                out.varint(bytes.len() as u64);
+                scope.withheld.push((out.position(), core::mem::take(&mut scope.offered)));
+                writing.withheld += 1;
+            }
+            is_offered
+        })
     };
     is_worthwhile(bytes.len()) && scope::with(withhold) == Some(true)
 }
 
+/// Runs its closure when it is dropped, after a panic too.
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
 #[cfg(feature = "std")]
 mod scope {
-    use core::cell::RefCell;
+    use core::cell::{Cell, RefCell};
 
-    use super::Scope;
+    use super::{Finally, Owners, Withheld, Writing};
 
-    std::thread_local!(static CURRENT: RefCell<Option<Scope>> = const { RefCell::new(None) });
+    std::thread_local! {
+        static OWNERS: RefCell<Owners> = RefCell::default();
+        /// Apart from the owners, so that an encoding that withholds nothing does not touch those.
+        static WRITING: Cell<Writing> = const { Cell::new(Writing::NONE) };
+    }
 
-    /// Puts the outer scope back, after a panic too.
-    struct Restore(Option<Scope>);
+    /// Runs `encode`, during which `writer` may leave bytes out. Those end up in `withheld`.
+    #[inline]
+    pub(super) fn writing_to<T>(writer: usize, withheld: &mut Withheld, encode: impl FnOnce() -> T) -> T {
+        let outer = WRITING.replace(Writing { writer, ..Writing::NONE });
+        let _restore = Finally(|| {
+            if let Writing { has_offer: true, withheld: count, .. } = WRITING.replace(outer) {
+                with(|owners| {
+                    withheld.0 = owners.withheld.split_off(owners.withheld.len() - count);
+                    owners.offered = Default::default();
+                });
+            }
+        });
+        encode()
+    }
 
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            let _ = CURRENT.try_with(|current| current.replace(self.0.take()));
-        }
+    pub(super) fn writing<T>(change: impl FnOnce(&mut Writing) -> T) -> T {
+        let mut writing = WRITING.get();
+        let result = change(&mut writing);
+        WRITING.set(writing);
+        result
     }
 
     /// A thread that is ending may have lost its thread-locals, and then copies.
-    pub(super) fn within<T>(scope: Scope, run: impl FnOnce() -> T) -> (T, Scope) {
-        let _outer = Restore(CURRENT.try_with(|current| current.replace(Some(scope))).ok().flatten());
-        (run(), CURRENT.try_with(RefCell::take).ok().flatten().unwrap_or_default())
-    }
-
-    pub(super) fn with<T>(run: impl FnOnce(&mut Scope) -> T) -> Option<T> {
-        CURRENT.try_with(|current| current.borrow_mut().as_mut().map(run)).ok().flatten()
+    pub(super) fn with<T>(run: impl FnOnce(&mut Owners) -> T) -> Option<T> {
+        OWNERS.try_with(|owners| run(&mut owners.borrow_mut())).ok()
     }
 }
 
 #[cfg(not(feature = "std"))]
 mod scope {
-    use super::Scope;
+    use super::{Owners, Withheld, Writing};
 
-    pub(super) fn within<T>(scope: Scope, run: impl FnOnce() -> T) -> (T, Scope) {
-        (run(), scope)
+    pub(super) fn writing_to<T>(_: usize, _: &mut Withheld, encode: impl FnOnce() -> T) -> T {
+        encode()
     }
 
-    pub(super) fn with<T>(_: impl FnOnce(&mut Scope) -> T) -> Option<T> {
+    pub(super) fn writing<T>(change: impl FnOnce(&mut Writing) -> T) -> T {
+        change(&mut { Writing::NONE })
+    }
+
+    pub(super) fn with<T>(_: impl FnOnce(&mut Owners) -> T) -> Option<T> {
         None
     }
 }

@@ -22,4 +22,9 @@ impl Signature {
         signature.is_plain = hash::is_plain(&signature);
         signature
     }
+
+    /// The same for a method with an upload, whose item is the last of `args`.
+    pub const fn with_upload(args: &'static [Member], ok: &'static Type, err: &'static Type) -> Self {
+        Self { args, ok, err, is_plain: false }
+    }
 }

@@ -25,6 +25,20 @@ pub enum Request<'a> {
         /// All the credit given so far, in the units of [`item_cost`].
         total: u64,
     },
+    /// Items of an upload, for [`unpack`].
+    Pack {
+        /// The upload's call.
+        id: u64,
+        /// How many items came before.
+        index: u64,
+    },
+    /// An upload is complete.
+    End {
+        /// The upload's call.
+        id: u64,
+        /// How many items it had.
+        count: u64,
+    },
     /// A sign of life, from this client.
     Ping(ClientId),
     /// The client will send something again within this many milliseconds. Zero withdraws that promise.
@@ -85,6 +99,15 @@ pub enum Response<'a> {
         /// How many items it had.
         count: u64,
     },
+    /// An upload may send more. It sends nothing before the first of these.
+    Credit {
+        /// The upload's call.
+        id: u64,
+        /// All the credit given so far, in the units of [`item_cost`].
+        total: u64,
+    },
+    /// The handler of the call with this id reads no more of its upload. The call goes on.
+    Stop(u64),
     /// A sign of life.
     Pong,
     /// What the client may have open from now on.
@@ -151,6 +174,8 @@ pub struct CallHeader<'a> {
     pub timeout_ms: Option<u32>,
     /// Whether the caller wants no answer.
     pub one_way: bool,
+    /// Whether the caller will send items. Only a server with [`Extensions::UPLOADS`] takes such a call.
+    pub has_upload: bool,
     /// A stream's first credit.
     pub credit: u32,
     /// What an at-most-once call tells the retry cache, on the native wire.
@@ -171,6 +196,7 @@ impl<'a> CallHeader<'a> {
             target,
             timeout_ms: None,
             one_way: false,
+            has_upload: false,
             credit: 0,
             once: None,
             metadata,
@@ -274,6 +300,15 @@ pub const fn item_cost(len: usize) -> u64 {
 
 /// The first credit by which a client says that it takes [packs](Response::Pack), of up to a quarter of this.
 pub const PACK_CREDIT: u32 = 64 << 10;
+
+/// The length of each whole item in a pack's body.
+#[inline]
+pub fn pack_lengths(mut pack: &[u8]) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let len = u32::from_le_bytes(*pack.first_chunk()?) as usize;
+        pack.split_off(..len.checked_add(4)?).map(|_| len)
+    })
+}
 
 /// Takes the next item off a pack's body, if a whole one is there.
 #[inline]

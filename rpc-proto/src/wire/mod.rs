@@ -17,7 +17,7 @@ mod window;
 pub use buffer::{Buffer, Writer};
 pub use frame::{
     CallHeader, ClientId, Failure, Hello, Once, PACK_CREDIT, ReplyTo, Request, Response, Target, Welcome,
-    item_cost, unpack,
+    item_cost, pack_lengths, unpack,
 };
 pub use framer::{Frame, Framer, PREAMBLE_LEN};
 pub use inbox::{Inbox, Input};

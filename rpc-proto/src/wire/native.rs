@@ -22,6 +22,7 @@ const ONE_WAY: u8 = 0x03;
 const CANCEL: u8 = 0x04;
 const GRANT: u8 = 0x05;
 const PING: u8 = 0x06;
+const UPLOAD: u8 = 0x07;
 const WELCOME: u8 = 0x11;
 const SUCCESS: u8 = 0x12;
 const ERROR: u8 = 0x13;
@@ -35,6 +36,13 @@ const RESET: u8 = 0x1a;
 const PACK: u8 = 0x1b;
 const HEARTBEAT: u8 = 0x28;
 const WINDOW: u8 = 0x29;
+const UPLOAD_PACK: u8 = 0x2a;
+const UPLOAD_END: u8 = 0x2b;
+const UPLOAD_CREDIT: u8 = 0x2c;
+const UPLOAD_STOP: u8 = 0x2d;
+
+/// An upload needs an allocator on both sides, so other builds link no code for its frames.
+const HAS_UPLOADS: bool = cfg!(feature = "alloc");
 
 /// The field of a hello's metadata that lists the client's extensions.
 const EXTENSIONS: u32 = 4;
@@ -78,7 +86,7 @@ fn write_head(first: u8, id: u64, out: &mut Writer<'_>) {
 /// Whether a client's frame that starts with this byte is a call.
 #[inline]
 pub(super) fn is_call(first: u8) -> bool {
-    matches!(first & !(HAS_TIMEOUT | HAS_METADATA), CALL | ONE_WAY)
+    matches!(first & !(HAS_TIMEOUT | HAS_METADATA), CALL | ONE_WAY | UPLOAD)
 }
 
 #[inline]
@@ -106,6 +114,8 @@ pub(super) fn split_request(frame: &mut [u8], tag: u32) -> Option<(Request<'_>, 
 /// A line has no extensions, so firmware links no code for them.
 #[inline(always)]
 fn read_after_head<'a, const ON_LINE: bool>(head: Head<'a>, cursor: &mut Cursor<'_>) -> Option<Request<'a>> {
+    let has_upload = HAS_UPLOADS && !ON_LINE && head.kind == UPLOAD;
+    let head = if has_upload { Head { kind: CALL, ..head } } else { head };
     let options = read_options::<ON_LINE>(&head)?;
     Some(match head.kind {
         CALL | ONE_WAY => {
@@ -122,6 +132,7 @@ fn read_after_head<'a, const ON_LINE: bool>(head: Head<'a>, cursor: &mut Cursor<
                 retry: options.retry,
                 timeout_ms: head.timeout_ms,
                 one_way: head.kind == ONE_WAY,
+                has_upload,
                 credit: options.credit,
                 once: options.incarnation.map(|incarnation| Once { incarnation, floor: options.floor }),
                 metadata: Metadata(head.metadata),
@@ -145,6 +156,8 @@ fn read_after_head<'a, const ON_LINE: bool>(head: Head<'a>, cursor: &mut Cursor<
         GRANT => Request::Credit { id: head.id, total: cursor.varint()? },
         PING => Request::Ping([0; 16]),
         HEARTBEAT if !ON_LINE => Request::Heartbeat(head.id.min(u32::MAX.into()) as u32),
+        UPLOAD_PACK if HAS_UPLOADS && !ON_LINE => Request::Pack { id: head.id, index: cursor.varint()? },
+        UPLOAD_END if HAS_UPLOADS && !ON_LINE => Request::End { id: head.id, count: cursor.varint()? },
         SKIPPABLE.. => Request::Unknown,
         _ => return None,
     })
@@ -220,6 +233,14 @@ pub(super) fn write_request(
             write_head(GRANT, id, out);
             out.varint(total);
         }
+        Request::Pack { id, index } => {
+            write_head(UPLOAD_PACK, id, out);
+            out.varint(index);
+        }
+        Request::End { id, count } => {
+            write_head(UPLOAD_END, id, out);
+            out.varint(count);
+        }
         Request::Ping(_) => write_head(PING, 0, out),
         Request::Heartbeat(millis) => write_head(HEARTBEAT, millis.into(), out),
         Request::Sasl | Request::Unknown => return Ok(false),
@@ -234,7 +255,12 @@ fn write_call(call: &CallHeader<'_>, out: &mut Writer<'_>) -> Result<(), CodecEr
         call.retry > 0 || call.credit > 0 || call.once.is_some() || !call.metadata.0.is_empty();
     let flags =
         if call.timeout_ms.is_some() { HAS_TIMEOUT } else { 0 } | if has_metadata { HAS_METADATA } else { 0 };
-    write_head(if call.one_way { ONE_WAY } else { CALL } | flags, call.id, out);
+    let kind = match call {
+        CallHeader { one_way: true, .. } => ONE_WAY,
+        CallHeader { has_upload: true, .. } if HAS_UPLOADS => UPLOAD,
+        _ => CALL,
+    };
+    write_head(kind | flags, call.id, out);
     if let Some(timeout) = call.timeout_ms {
         out.varint(timeout.into());
     }
@@ -283,6 +309,8 @@ pub(super) fn read_response<'a>(cursor: &mut Cursor<'a>) -> Option<Response<'a>>
         ITEM => Response::Item { id, index: cursor.varint()? },
         PACK => Response::Pack { id, index: cursor.varint()? },
         END => Response::End { id, count: cursor.varint()? },
+        UPLOAD_CREDIT if HAS_UPLOADS => Response::Credit { id, total: cursor.varint()? },
+        UPLOAD_STOP if HAS_UPLOADS => Response::Stop(id),
         PONG => Response::Pong,
         WINDOW => {
             Response::Window(Window { acknowledged: id, calls: cursor.varint()?, bytes: cursor.varint()? })
@@ -308,6 +336,8 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
         Response::Item { id, .. } => (ITEM, id),
         Response::Pack { id, .. } => (PACK, id),
         Response::End { id, .. } => (END, id),
+        Response::Credit { id, .. } => (UPLOAD_CREDIT, id),
+        Response::Stop(id) => (UPLOAD_STOP, id),
         Response::Pong => (PONG, 0),
         Response::Window(window) => (WINDOW, window.acknowledged),
         Response::GoAway => (GO_AWAY, 0),
@@ -337,6 +367,7 @@ pub(super) fn write_response(response: &Response<'_>, out: &mut Writer<'_>) -> b
         Response::Item { index: number, .. }
         | Response::Pack { index: number, .. }
         | Response::Open { count: number, .. }
+        | Response::Credit { total: number, .. }
         | Response::End { count: number, .. } => out.varint(number),
         _ => {}
     }

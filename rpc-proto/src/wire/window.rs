@@ -11,6 +11,10 @@ pub struct Extensions(pub u32);
 impl Extensions {
     /// [`Window`]s, and the client's heartbeats.
     pub const WINDOW: Self = Self(1);
+    /// Calls whose client sends items.
+    pub const UPLOADS: Self = Self(2);
+    /// All that this release has.
+    pub const ALL: Self = Self(Self::WINDOW.0 | Self::UPLOADS.0);
 
     /// Whether all of `other` are among them.
     #[inline]

@@ -79,6 +79,17 @@ pub(crate) fn requests() -> Vec<(Request<'static>, &'static str, &'static str)> 
             "00000016 81 00 02 2001 31 000102030405060708090a0b0c0d0e0f",
         ),
         (Request::Heartbeat(3000), "", "00000003 28 b817"),
+        (
+            call(CallHeader { has_upload: true, ..add() }),
+            "04 06",
+            "0000000d 07 01 d726 01 d593 c978ee67 04 06",
+        ),
+        (
+            Request::Pack { id: 1, index: 0 },
+            "01000000 0a 01000000 0c",
+            "0000000d 2a 01 00 01000000 0a 01000000 0c",
+        ),
+        (Request::End { id: 1, count: 2 }, "", "00000003 2b 01 02"),
     ]
 }
 
@@ -101,6 +112,8 @@ pub(crate) fn responses() -> Vec<(Response<'static>, &'static str, &'static str)
             "0000000d 1b 01 00 01000000 0a 01000000 0c",
         ),
         (Response::End { id: 1, count: 1 }, "", "00000003 17 01 01"),
+        (Response::Credit { id: 1, total: 8192 }, "", "00000004 2c 01 8040"),
+        (Response::Stop(1), "", "00000002 2d 01"),
         (Response::Pong, "", "00000002 18 00"),
         (Response::GoAway, "", "00000002 19 00"),
         (Response::Reset(Some(1)), "", "00000002 1a 01"),
@@ -175,14 +188,20 @@ fn every_kind_of_error_has_the_code_that_is_specified() {
 #[test]
 fn only_kinds_marked_as_skippable_may_be_unknown() {
     for kind in 0..0x20 {
-        let known = (0x01..=0x06).contains(&kind);
+        let known = (0x01..=0x07).contains(&kind);
         let frame = [&[kind, 0, 0x31][..], &[0; 16]].concat();
         assert_eq!(STREAM.read_request(&frame).is_ok(), known, "{kind:x}");
         assert_eq!(STREAM.read_response(&frame).is_ok(), (0x11..=0x1b).contains(&kind), "{kind:x}");
-        // A client's 0x28 is a heartbeat, and a server's 0x29 a window.
         let skippable = [kind | 0x20, 0, 9];
-        assert_eq!(STREAM.read_request(&skippable) == Ok((Request::Unknown, 1)), skippable[0] != 0x28);
-        assert_eq!(STREAM.read_response(&skippable) == Ok((Response::Unknown, 1)), skippable[0] != 0x29);
+        let is_unknown = |known: [u8; 3]| !known.contains(&skippable[0]);
+        assert_eq!(
+            STREAM.read_request(&skippable) == Ok((Request::Unknown, 1)),
+            is_unknown([0x28, 0x2a, 0x2b])
+        );
+        assert_eq!(
+            STREAM.read_response(&skippable) == Ok((Response::Unknown, 1)),
+            is_unknown([0x29, 0x2c, 0x2d])
+        );
     }
 }
 

@@ -43,7 +43,9 @@ fn large_bytes_are_sent_from_where_they_are_and_received_in_place() {
     let encode = |out: &mut rpc_proto::wire::Writer<'_>| store_methods::Put::encode_args(Native, &args, out);
 
     let mut buffer = Vec::new();
-    let pieces = sharing::withhold(&mut buffer.writer(), encode).unwrap().interleave(buffer);
+    let mut withheld = sharing::Withheld::default();
+    sharing::withhold(&mut buffer.writer(), &mut withheld, encode).unwrap();
+    let pieces = withheld.interleave(buffer);
     assert_eq!([1, 3, 5].map(|index| pieces[index].as_ptr()), [head.as_ptr(), part.as_ptr(), part.as_ptr()]);
     let frame = Bytes::from(pieces.concat());
     assert!(frame == written(encode).unwrap());

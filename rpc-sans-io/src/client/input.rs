@@ -1,13 +1,11 @@
 //! What each frame from the server does to the table.
 
-use rpc_proto::wire::{
-    Buffer, Dialect, Extensions, Failure, Inbox, ReplyTo, Request, Response, Wire, unpack,
-};
+use rpc_proto::wire::{Buffer, Dialect, Extensions, Failure, Inbox, ReplyTo, Request, Response, Wire};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 
 use super::{Call, Client, Event};
 use crate::Instant;
-use crate::stream::{Break, RecvHalf};
+use crate::stream::{Break, PackSize, RecvHalf};
 use crate::table::Storage;
 
 impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
@@ -98,6 +96,10 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
                 Some(Event::Welcome(welcome))
             }
             Response::Window(window) if self.dialect() != Dialect::Line => Some(Event::Window(window)),
+            Response::Credit { id, total } => {
+                self.calls.get_mut(id).map(|call| Event::Credit { waiter: call.waiter, total })
+            }
+            Response::Stop(id) => self.calls.get_mut(id).map(|call| Event::Stopped(call.waiter)),
             Response::GoAway => Some(Event::GoAway),
             Response::Reset(refused) if self.dialect() == Dialect::Line => self.reset(refused),
             Response::Reset(_) | Response::Window(_) | Response::Pong | Response::Unknown => None,
@@ -127,22 +129,16 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         body: &'a mut [u8],
         out: &mut impl Buffer,
     ) -> Result<Option<Event<'a, T>>, Failure<'static>> {
-        let mut rest = &mut *body;
-        let is_whole = core::iter::from_fn(|| unpack(&mut rest)).count() > 0 && rest.is_empty();
-        let may_pack = self.dialect() != Dialect::Line && is_whole;
+        let size = (self.dialect() != Dialect::Line).then(|| PackSize::of(body)).flatten();
         if self
             .calls
             .get_mut(id)
             .and_then(|call| call.stream)
-            .is_some_and(|it| !may_pack || !it.takes_packs())
+            .is_some_and(|it| size.is_none() || !it.takes_packs())
         {
             return Err(Failure::garbage("a pack of items is malformed, or was not asked for"));
         }
-        let mut rest = &mut *body;
-        let take_all = |stream: &mut RecvHalf| {
-            core::iter::from_fn(|| unpack(&mut rest)).try_for_each(|item| stream.take_item(item.len()))
-        };
-        let step = self.advance(id, index, take_all, out);
+        let step = self.advance(id, index, |stream| stream.take_pack(size.unwrap_or_default()), out);
         Ok(step.map(|step| step.map_or_else(|lost| lost, |waiter| Event::Pack { waiter, body })))
     }
 

@@ -3,6 +3,8 @@
 mod input;
 mod line;
 mod liveness;
+#[cfg(feature = "alloc")]
+mod upload;
 
 use core::time::Duration;
 
@@ -90,6 +92,15 @@ pub enum Event<'a, T> {
         /// The items.
         body: &'a mut [u8],
     },
+    /// An upload may send until its items have cost `total`.
+    Credit {
+        /// What was given with the call.
+        waiter: T,
+        /// All the credit given so far.
+        total: u64,
+    },
+    /// The handler reads no more of this waiter's upload. The call goes on.
+    Stopped(T),
     /// A native server has accepted the hello.
     Welcome(Welcome),
     /// What a server with that extension lets the client have open from now on.
@@ -180,7 +191,8 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
     ) -> Result<u64, RpcError> {
         let mut header = CallHeader::new(self.take_id(), info.target(self.framer.wire)?);
         header.one_way = info.kind == MethodKind::OneWay;
-        header.credit = (info.kind == MethodKind::Stream).into();
+        header.has_upload = cfg!(feature = "alloc") && info.kind.has_upload();
+        header.credit = info.kind.returns_items().into();
         if self.dialect() == Dialect::Native && info.kind == MethodKind::Unary {
             header.timeout_ms = deadline.millis_from(now);
         }
@@ -201,6 +213,10 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         if let Some((error, _)) = &self.failure {
             return Err(error.clone().with_outcome(Outcome::NotRun));
         }
+        if cfg!(feature = "alloc") && header.has_upload && !self.extensions.contains(Extensions::UPLOADS) {
+            let cause = "the server takes no uploads: it is a device, or of release 0.1";
+            return Err(RpcError::new(ErrorKind::UnknownMethod, Outcome::NotRun).because(cause));
+        }
         if self.calls.get_mut(header.id).is_some() {
             return Err(RpcError::new(ErrorKind::Busy, Outcome::NotRun).because("the call's id is in use"));
         }
@@ -212,8 +228,7 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
         }
         header.client = Some(self.id);
         self.mark_order(&mut header);
-        let limit =
-            self.welcome.map_or(self.framer.limit, |welcome| welcome.max_frame.min(self.framer.limit));
+        let limit = self.max_frame();
         let (start, mut end) = (out.len(), 0);
         Framer { limit, ..self.framer }.write_request(&Request::Call(header), &mut out.writer(), |out| {
             body(out).map(|()| end = out.position())
@@ -319,6 +334,12 @@ impl<W: Wire, T: Copy, S: Storage> Client<W, T, S> {
     #[inline]
     fn dialect(&self) -> Dialect {
         self.framer.wire.dialect()
+    }
+
+    /// The longest frame that may be sent.
+    #[inline]
+    pub(crate) fn max_frame(&self) -> u32 {
+        self.welcome.map_or(self.framer.limit, |welcome| welcome.max_frame.min(self.framer.limit))
     }
 
     /// An id never repeats under one client id, or a retry cache would answer for another call.

@@ -137,7 +137,7 @@ impl<const BUFFER: usize> Server<BUFFER> {
         let out = &mut self.out.frames;
         match self.machine.step(&mut self.inbox, out) {
             None => return Step::NeedsBytes,
-            Some(None) => {}
+            Some(None | Some(Event::Pack { .. } | Event::End { .. })) => {}
             Some(Some(Event::Hello(_))) => services.stop(|_| true),
             Some(Some(Event::Cancel(id))) => services.stop(|stream| stream == id),
             Some(Some(Event::Credit { id, total })) => {

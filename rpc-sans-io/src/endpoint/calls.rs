@@ -15,6 +15,7 @@ use rpc_proto::wire::{Dialect, Failure, Window};
 
 use super::budget::GRANULE;
 use super::sync::Cancellation;
+use super::upload::{UploadEntry, UploadLoad};
 use super::{Placement, Shared};
 use crate::server::Replier;
 use crate::table::Table;
@@ -46,6 +47,7 @@ pub(super) struct Arrival {
     pub(super) bytes: usize,
     /// A stream's first credit, or 0.
     pub(super) credit: u32,
+    pub(super) has_upload: bool,
 }
 
 pub(super) struct Entry {
@@ -59,9 +61,11 @@ pub(super) struct Entry {
     pub(super) stream: Option<Box<StreamEntry>>,
 }
 
+/// What a call has whose items go either way.
 #[derive(Default)]
 pub(super) struct StreamEntry {
-    /// The total that the client has granted.
+    pub(super) upload: Option<UploadEntry>,
+    /// The total that the client has granted: 0 if the call has one reply.
     pub(super) credit: u64,
     /// The producer, to be woken by credit, by room in the output and by the stream's end.
     pub(super) waker: Option<Waker>,
@@ -83,6 +87,23 @@ pub(super) struct Progress {
     pub(super) is_finite: bool,
 }
 
+impl StreamEntry {
+    /// Takes the waker of whoever waits for its upload.
+    pub(super) fn reader(&mut self) -> Option<Waker> {
+        self.upload.as_mut()?.waker.take()
+    }
+
+    /// The progress of both halves.
+    pub(super) fn progress(&self) -> Progress {
+        let Some(upload) = &self.upload else { return self.progress };
+        let sent = self.progress.sent + upload.moves();
+        match self.credit {
+            0 => Progress { sent, has_credit: true, least_left: 0, is_finite: upload.is_over() },
+            _ => Progress { sent, ..self.progress },
+        }
+    }
+}
+
 /// How many calls, and what they count as.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Load {
@@ -99,12 +120,20 @@ pub(super) struct Calls {
     /// Two parts of `all`.
     pub(super) one_way: Load,
     pub(super) streams: Load,
+    pub(super) uploads: UploadLoad,
 }
 
 impl Calls {
     pub(super) fn new() -> Self {
         let none = Load::default();
-        Self { table: Table::new(), serial: 0, all: none, one_way: none, streams: none }
+        Self {
+            table: Table::new(),
+            serial: 0,
+            all: none,
+            one_way: none,
+            streams: none,
+            uploads: UploadLoad::default(),
+        }
     }
 
     /// Enters a call, or refuses it.
@@ -132,9 +161,11 @@ impl Calls {
             is_cached: false,
             stream: None,
         };
-        if call.credit > 0 {
+        if call.credit > 0 || call.has_upload {
             self.check_stream(&entry, shared)?;
-            entry.stream = Some(Box::new(StreamEntry { credit: call.credit.into(), ..Default::default() }));
+            let upload = call.has_upload.then(|| UploadEntry::new(&mut self.uploads));
+            entry.stream =
+                Some(Box::new(StreamEntry { upload, credit: call.credit.into(), ..Default::default() }));
             self.streams.add(&entry);
         } else if is_one_way {
             self.one_way.add(&entry);
@@ -156,6 +187,15 @@ impl Calls {
         self.table.get_mut(id).filter(|entry| entry.replier.to().id == id && !entry.replier.is_one_way())
     }
 
+    /// The upload of a call that is still open, what answers that call, and the sum of all uploads.
+    pub(super) fn upload(
+        &mut self,
+        ticket: Ticket,
+    ) -> Option<(&mut UploadEntry, Replier<Dialect>, &mut UploadLoad)> {
+        let entry = self.table.get_mut(ticket.key).filter(|entry| entry.ticket.serial == ticket.serial)?;
+        Some((entry.stream.as_mut()?.upload.as_mut()?, entry.replier, &mut self.uploads))
+    }
+
     /// Takes a call out, unless it is out already. `take` may keep parts of its entry.
     #[inline]
     pub(super) fn remove<T>(
@@ -166,7 +206,8 @@ impl Calls {
     ) -> Option<T> {
         let entry = self.table.get_mut(ticket.key).filter(|entry| entry.ticket.serial == ticket.serial)?;
         self.all.subtract(entry);
-        if entry.stream.is_some() {
+        if let Some(stream) = &entry.stream {
+            stream.upload.iter().for_each(|upload| upload.count_off(&mut self.uploads));
             self.streams.subtract(entry);
             if shared.methods[ticket.method].placement == Placement::Thread {
                 shared.budget.release_stream_thread();

@@ -18,7 +18,8 @@ mod retry_cache;
 mod roster;
 mod state;
 mod stats;
-mod sync;
+pub(crate) mod sync;
+mod upload;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;

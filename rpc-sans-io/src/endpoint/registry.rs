@@ -80,7 +80,13 @@ impl Method {
 
     #[inline]
     pub(super) fn is_stream(&self) -> bool {
-        self.info.is_some_and(|info| info.kind == MethodKind::Stream)
+        self.kind().returns_items()
+    }
+
+    /// The fallback answers each call once.
+    #[inline]
+    pub(super) fn kind(&self) -> MethodKind {
+        self.info.map_or(MethodKind::Unary, |info| info.kind)
     }
 
     /// The fallback may be given any kind of call.
@@ -156,9 +162,14 @@ impl Registry {
         if self.fallback.is_some() && self.subject(&methods[index], body) == Some(Subject::Absent) {
             index = methods.len() - 1;
         }
-        if methods[index].is_stream() != (header.credit > 0) || header.one_way && header.credit > 0 {
+        let kind = methods[index].kind();
+        if kind.returns_items() != (header.credit > 0) || header.one_way && header.credit > 0 {
             return Err(refusal(ErrorKind::Unsupported)
                 .because("only the call of a stream, and every such call, gives credit"));
+        }
+        if kind.has_upload() != header.has_upload {
+            return Err(refusal(ErrorKind::Unsupported)
+                .because("the call has an upload and its handler takes none, or the other way round"));
         }
         Ok(index)
     }
@@ -211,7 +222,7 @@ struct Blocking<S>(S);
 
 impl<S: Service + Send + Sync> AnyService for Blocking<S> {
     fn placement(&self, info: &MethodInfo) -> Placement {
-        if info.kind == MethodKind::Stream && !info.deferred { Placement::Thread } else { Placement::Pool }
+        if info.kind.is_streaming() && !info.deferred { Placement::Thread } else { Placement::Pool }
     }
 
     fn accepts(&self, method: usize, body: &mut [u8]) -> bool {
@@ -222,9 +233,10 @@ impl<S: Service + Send + Sync> AnyService for Blocking<S> {
         self.0.call(method, call);
     }
 
-    fn start(&self, &Method { index, placement, .. }: &Method, mut call: Box<Incoming>) -> BoxFuture<'_> {
-        match placement {
-            Placement::Thread => Box::pin(produce_stream(&self.0, index, call)),
+    fn start(&self, method: &Method, mut call: Box<Incoming>) -> BoxFuture<'_> {
+        let index = method.index;
+        match method.placement {
+            Placement::Thread if method.is_stream() => Box::pin(produce_stream(&self.0, index, call)),
             _ => Box::pin(async move { self.run(index, &mut call) }),
         }
     }

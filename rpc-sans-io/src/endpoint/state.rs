@@ -32,6 +32,9 @@ use crate::transport::Pipe;
 
 /// How much one `transmit` writes before it lets others have the lock.
 const WRITTEN_AT_ONCE: usize = 2 << 20;
+/// While this much is unsent, a stream's source is not polled on. However wide its window has grown, the connection's
+/// other replies then wait behind little more than this.
+pub(super) const STREAM_BACKLOG: usize = 512 << 10;
 /// How many pieces one write gathers.
 const GATHERED_CHUNKS: usize = 32;
 /// A client that has fallen this many large replies behind is taken not to read.
@@ -136,6 +139,8 @@ pub(super) struct State {
     /// Whether the host is giving the connection a turn, or has been asked to.
     pub(super) is_attended: bool,
     pub(super) slot: Slot,
+    /// Whether a stream waits until less than [`STREAM_BACKLOG`] is unsent.
+    pub(super) has_backlogged_streams: bool,
     /// How many calls have ever been abandoned.
     abandon_count: usize,
     pub(super) to_wake: Vec<Waker>,
@@ -215,6 +220,7 @@ impl ConnectionState {
             awaited: Awaited::default(),
             is_attended: true,
             slot: Slot::Open,
+            has_backlogged_streams: false,
             abandon_count: 0,
             to_wake: Vec::new(),
         };
@@ -278,8 +284,8 @@ impl ConnectionState {
     #[inline]
     fn settle(&self, state: &mut State) {
         let budget = &self.endpoint.budget;
-        let held =
-            Holdings { requests: state.calls.all.bytes, inbox: state.inbox, unsent: state.pipe.kept() };
+        let requests = state.calls.all.bytes + state.calls.uploads.bytes;
+        let held = Holdings { requests, inbox: state.inbox, unsent: state.pipe.kept() };
         state.account.settle(held, budget);
         let is_clogged = state.is_clogged(&self.endpoint);
         if is_clogged != self.is_clogged.load(Relaxed) {
@@ -314,7 +320,9 @@ impl State {
     /// Ends a call with `frames` as its last. Gives `false`, and drops them, if it had been abandoned.
     #[inline]
     pub(super) fn finish(&mut self, ticket: Ticket, frames: &mut Vec<u8>, shared: &Shared) -> bool {
-        let was_open = self.calls.remove(ticket, shared, |_| ()).is_some();
+        let wake_reader =
+            |entry: &mut Entry| self.to_wake.extend(entry.stream.as_mut().and_then(|it| it.reader()));
+        let was_open = self.calls.remove(ticket, shared, wake_reader).is_some();
         match was_open {
             true => self.queue(frames),
             false => ticket.release_abandoned(shared),
@@ -332,7 +340,9 @@ impl State {
         };
         ticket.count_as_abandoned(shared);
         self.abandon_count = self.abandon_count.wrapping_add(1);
-        self.to_wake.extend(stream.and_then(|stream| stream.waker));
+        if let Some(mut stream) = stream {
+            self.to_wake.extend(stream.reader().into_iter().chain(stream.waker));
+        }
         let may_come_back = match why {
             Abandonment::Cancelled => false,
             Abandonment::Disconnected => is_cached,
@@ -456,6 +466,10 @@ impl State {
                     self.fault.get_or_insert(error);
                 }
             }
+        }
+        if self.has_backlogged_streams && self.pipe.unsent() < STREAM_BACKLOG / 2 {
+            self.has_backlogged_streams = false;
+            self.wake_streams();
         }
         if total > 0 {
             self.sent += total as u64;

@@ -4,10 +4,10 @@ use alloc::vec::Vec;
 use core::task::{Poll, Waker};
 
 #[cfg(feature = "std")]
-pub(super) use parking_lot::Mutex;
+pub(crate) use parking_lot::Mutex;
 use slab::Slab;
 #[cfg(not(feature = "std"))]
-pub(super) use spin::Mutex;
+pub(crate) use spin::Mutex;
 // `std` cannot take back a dependency of `alloc`, and Cargo would warn that it is unused.
 #[cfg(feature = "std")]
 use spin as _;

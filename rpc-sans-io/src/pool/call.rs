@@ -64,14 +64,14 @@ impl Request {
     ) -> Result<Self, RpcError> {
         let mut buffer = Vec::with_capacity(96);
         let encode = |out: &mut Writer<'_>| M::encode_args(wire, args, out);
-        let withheld = match wire {
-            Dialect::Native => sharing::withhold(&mut buffer.writer(), encode),
-            Dialect::Line | Dialect::Hadoop => encode(&mut buffer.writer()).map(|()| Withheld::default()),
-        };
-        let body = match withheld.map_err(|error| RpcError::from(error).in_method(M::INFO))? {
-            withheld if withheld.is_empty() => buffer.into(),
-            withheld => Payload::Large(withheld.interleave(buffer)),
-        };
+        let mut withheld = Withheld::default();
+        match wire {
+            Dialect::Native => sharing::withhold(&mut buffer.writer(), &mut withheld, encode),
+            Dialect::Line | Dialect::Hadoop => encode(&mut buffer.writer()),
+        }
+        .map_err(|error| RpcError::from(error).in_method(M::INFO))?;
+        let body =
+            if withheld.is_empty() { buffer.into() } else { Payload::Large(withheld.interleave(buffer)) };
         Ok(Self { options, name: Name::Declared(M::INFO), kind: M::INFO.kind, signature: M::SIGNATURE, body })
     }
 
@@ -267,8 +267,10 @@ pub(super) struct Call {
     pub(super) window: u32,
     pub(super) hedge: Option<Box<Hedge>>,
     pub(super) waker: Option<Waker>,
-    /// A stream's items that its consumer has not taken, once it has opened.
+    /// A stream's items that its consumer has not taken. A stream or an upload has this once it has opened.
     pub(super) items: Option<Box<Items>>,
+    /// Whether its consumer waits for the opening alone.
+    pub(super) awaits_opening: bool,
     /// The read that this call is a step of, on its way to an observer.
     pub(super) detour: Option<Box<Detour>>,
     pub(super) translation: Option<Box<Translation>>,
@@ -299,15 +301,22 @@ impl Call {
             hedge: None,
             waker: None,
             items: None,
+            awaits_opening: false,
             detour: None,
             translation: None,
         }
     }
 
+    /// Whether a stream has what its consumer waits for.
+    #[inline]
+    pub(super) fn has_news(&self) -> bool {
+        self.items.as_ref().is_some_and(|items| self.awaits_opening || !items.is_empty())
+    }
+
     /// The deadline that the server is told, and that outlasts a stream's opening.
     #[inline]
     pub(super) fn final_deadline(&self) -> Instant {
-        let is_endless = self.request.kind == MethodKind::Stream && self.request.options.timeout.is_none();
+        let is_endless = self.request.kind.is_streaming() && self.request.options.timeout.is_none();
         if is_endless { Instant::NEVER } else { self.deadline }
     }
 }

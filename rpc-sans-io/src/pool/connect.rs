@@ -152,6 +152,7 @@ impl<X> Pool<X> {
             queue: VecDeque::new(),
             queued: 0,
             one_ways: VecDeque::new(),
+            blocked_uploads: Vec::new(),
             usage: Default::default(),
             silence: Default::default(),
             give_up,
@@ -231,7 +232,7 @@ impl<X> Pool<X> {
             claim.for_hello(self.settings.wire, link.pipe.identity())?;
         let token = self.settings.bearer_token.as_deref();
         let extensions =
-            if self.settings.wire == Dialect::Native { Extensions::WINDOW } else { Extensions::default() };
+            if self.settings.wire == Dialect::Native { Extensions::ALL } else { Extensions::default() };
         let hello = Hello { user, real_user, protocol: Some(&link.protocol), token, ..Hello::default() };
         link.machine.open(Hello { requires_user, extensions, ..hello }, link.pipe.frames())?;
         link.phase = Phase::Greeting;

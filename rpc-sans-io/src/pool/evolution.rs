@@ -203,7 +203,7 @@ impl<X> Pool<X> {
             (Err(error), Some(sent)) if error.kind() == ErrorKind::Application => {
                 sent.plan.error(&answer.body, &mut body)
             }
-            (Ok(()), Some(sent)) if call.request.kind == MethodKind::Unary => {
+            (Ok(()), Some(sent)) if !call.request.kind.returns_items() => {
                 sent.plan.result(&answer.body, &mut body)
             }
             _ => return false,

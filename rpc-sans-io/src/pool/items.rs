@@ -8,11 +8,10 @@ use rpc_proto::wire::{Dialect, PACK_CREDIT, item_cost, unpack};
 
 use super::Settings;
 use crate::schema::Plan;
+use crate::stream::Consumption;
 
 /// The bytes of credit that a pool's streams share.
 const ALL_STREAMS: usize = 8 << 20;
-/// The least window, and that of every stream on a serial port, whose driver holds only a few kilobytes.
-const LEAST: u32 = 2 << 10;
 
 /// A batch of a stream's items, undecoded. It counts those that are consumed, to grant their credit.
 #[derive(Debug, Default)]
@@ -20,8 +19,9 @@ pub struct Items {
     /// The items, as in a pack.
     bytes: Vec<u8>,
     position: usize,
-    consumed: u64,
-    has_had_any: bool,
+    pub(super) consumption: Consumption,
+    /// Whether an item has come, or its consumer has been told that it is open. It is then not started again.
+    pub(super) has_begun: bool,
     /// How the items become the client's, if the server has other types.
     pub(super) plan: Option<Arc<Plan>>,
     /// The translation of the last item. One may be far longer than its bytes, so no more are made ahead.
@@ -35,7 +35,7 @@ impl Items {
     pub fn pop(&mut self) -> Option<Result<&mut [u8], RpcError>> {
         let item = unpack(&mut self.bytes.get_mut(self.position..)?)?;
         self.position += 4 + item.len();
-        self.consumed += item_cost(item.len());
+        self.consumption.cost += item_cost(item.len());
         let Some(plan) = &self.plan else { return Some(Ok(item)) };
         self.translated.clear();
         Some(plan.result(item, &mut self.translated).map(|()| &mut self.translated[..]))
@@ -47,19 +47,15 @@ impl Items {
         self.position == self.bytes.len()
     }
 
-    pub(super) fn has_had_any(&self) -> bool {
-        self.has_had_any
-    }
-
     #[inline]
     pub(super) fn push(&mut self, item: &[u8]) {
-        self.has_had_any = true;
+        self.has_begun = true;
         self.bytes.extend_from_slice(&(item.len() as u32).to_le_bytes());
         self.bytes.extend_from_slice(item);
     }
 
     pub(super) fn push_pack(&mut self, pack: &[u8]) {
-        self.has_had_any = true;
+        self.has_begun = true;
         self.bytes.extend_from_slice(pack);
     }
 
@@ -71,27 +67,20 @@ impl Items {
         self.translated.shrink_to(2 * window as usize);
         self.position = 0;
         core::mem::swap(&mut self.bytes, &mut arrived.bytes);
-    }
-
-    /// The credit to grant, once enough is consumed to be worth a frame. It brings the stream's `window` as
-    /// near to its `share` as it can, since credit cannot be taken back.
-    pub(super) fn take_credit(&mut self, window: &mut u32, share: u32) -> Option<u64> {
-        if self.consumed < u64::from(*window / 4) {
-            return None;
+        if self.bytes.is_empty() {
+            self.consumption.note_wait();
         }
-        let (consumed, old) = (core::mem::take(&mut self.consumed), u64::from(*window));
-        *window = share.max(old.saturating_sub(consumed) as u32);
-        Some(consumed + u64::from(*window) - old).filter(|&credit| credit > 0)
     }
 }
 
-/// How far a producer may run ahead while the pool has this many `streams`. Together they stay within a few
-/// times [`ALL_STREAMS`], however many are left unread.
-pub(super) fn window(settings: &Settings, streams: usize) -> u32 {
+/// The largest window of a stream while the pool has this many `streams`. Together they stay within a few times
+/// [`ALL_STREAMS`], however many are left unread.
+pub(super) fn share(settings: &Settings, streams: usize) -> u32 {
     let most = match settings.wire {
-        Dialect::Line => LEAST,
+        // A serial port's driver holds only a few kilobytes.
+        Dialect::Line => Consumption::LEAST_WINDOW,
         _ if settings.max_frame < PACK_CREDIT / 4 => PACK_CREDIT / 2,
-        _ => 512 << 10,
+        _ => u32::MAX,
     };
-    ((ALL_STREAMS / streams.max(1)) as u32).clamp(LEAST, most)
+    ((ALL_STREAMS / streams.max(1)) as u32).clamp(Consumption::LEAST_WINDOW, most)
 }

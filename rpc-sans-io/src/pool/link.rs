@@ -63,6 +63,8 @@ pub(super) struct Link<X> {
     pub(super) queued: usize,
     /// One-way calls, with the position in the pipe at which each ends.
     pub(super) one_ways: VecDeque<(u64, Ticket)>,
+    /// The uploads that wait for the pipe to empty.
+    pub(super) blocked_uploads: Vec<Ticket>,
     pub(super) usage: Usage,
     pub(super) silence: Silence,
     /// When the present phase of opening gives up.

@@ -24,6 +24,7 @@ mod placement;
 mod retry;
 mod settings;
 mod traffic;
+mod upload;
 mod window;
 
 use alloc::boxed::Box;
@@ -42,6 +43,7 @@ use rpc_proto::method::{MethodInfo, MethodKind, Repeat};
 use rpc_proto::wire::{ClientId, Dialect, hadoop};
 use rpc_proto::{ErrorKind, Outcome, RpcError};
 pub use settings::{CallIds, Options, Settings};
+pub use upload::{Item, Pack, SendError};
 
 use crate::table::Table;
 use crate::transport::Address;
@@ -83,8 +85,10 @@ pub struct Pool<X> {
     delivery: delivery::Delivery,
     /// The links whose servers count on another heartbeat.
     promised: BTreeSet<LinkId>,
-    /// How many of the calls are streams.
+    /// How many of the calls are answered with items.
     streams: usize,
+    /// The sending half of each call that has one, until the call ends.
+    uploads: BTreeMap<Ticket, upload::Upload>,
     actions: VecDeque<Action>,
     work: VecDeque<(LinkId, crate::security::Work)>,
     unsent: VecDeque<LinkId>,
@@ -119,6 +123,7 @@ impl<X> Pool<X> {
             delivery: delivery::Delivery::default(),
             promised: BTreeSet::new(),
             streams: 0,
+            uploads: BTreeMap::new(),
             actions: VecDeque::new(),
             work: VecDeque::new(),
             unsent: VecDeque::new(),
@@ -156,11 +161,14 @@ impl<X> Pool<X> {
             MethodKind::OneWay => {
                 self.delivery.start(ticket, options.servers.list.first(), request.body.len())
             }
-            MethodKind::Stream => self.streams += 1,
+            kind => {
+                self.streams += usize::from(kind.returns_items());
+                self.uploads.extend(kind.has_upload().then(|| (ticket, upload::Upload::new())));
+            }
         }
         let awaits_delivery = matches!(request.name, Name::Delivery);
-        let server =
-            if self.settings.balances && !awaits_delivery { self.balance(&mut request) } else { server };
+        let is_balanced = self.settings.balances && !awaits_delivery && !request.options.is_pinned;
+        let server = if is_balanced { self.balance(&mut request) } else { server };
         let call = Call::new(request, client, id, deadline, server);
         self.calls.reserve();
         self.calls.insert(ticket.0, deadline, call);
@@ -189,7 +197,8 @@ impl<X> Pool<X> {
 
     /// Refills a stream's used-up batch and gives `None`, or takes the answer that ends the stream.
     pub fn poll_items(&mut self, ticket: Ticket, batch: &mut Items) -> Poll<Option<Answer>> {
-        let share = items::window(&self.settings, self.streams);
+        let share = items::share(&self.settings, self.streams);
+        self.calls.get_mut(ticket.0).into_iter().for_each(|call| call.awaits_opening = false);
         if let Some(Call { items: Some(arrived), state, id, window, translation, .. }) =
             self.calls.get_mut(ticket.0)
         {
@@ -197,7 +206,7 @@ impl<X> Pool<X> {
             batch.plan = translation.as_ref().map(|sent| sent.plan.clone());
             if let State::Framed(link_id, _) = *state
                 && let Some(link) = self.links.get_mut(link_id.0)
-                && let Some(credit) = batch.take_credit(window, share)
+                && let Some(credit) = batch.consumption.take_credit(window, share)
             {
                 let _ = link.machine.grant(*id, credit, link.pipe.frames());
                 link.mark_unsent(&mut self.unsent);
@@ -206,18 +215,36 @@ impl<X> Pool<X> {
         if batch.is_empty() { self.poll_answer(ticket).map(Some) } else { Poll::Ready(None) }
     }
 
-    /// Whether a call has ended, or a stream has items.
+    /// Ready once a stream's handler has started it, or with the error that has ended the call before.
+    pub fn poll_opened(&mut self, ticket: Ticket) -> Poll<Result<(), RpcError>> {
+        let Some(call) = self.calls.get_mut(ticket.0) else { return Poll::Ready(Ok(())) };
+        let opened = match (&mut call.items, &call.state) {
+            (Some(items), _) => {
+                items.has_begun = true;
+                Poll::Ready(Ok(()))
+            }
+            (None, State::Ended(answer)) => Poll::Ready(answer.ended.clone()),
+            _ => Poll::Pending,
+        };
+        call.awaits_opening = opened.is_pending();
+        opened
+    }
+
+    /// Whether what was last pending for `ticket` may now be ready, or its call has ended or has items.
     pub fn is_ready(&mut self, ticket: Ticket) -> bool {
-        self.calls.get_mut(ticket.0).is_none_or(|call| {
-            matches!(call.state, State::Ended(_))
-                || call.items.as_ref().is_some_and(|items| !items.is_empty())
-        })
+        match self.calls.get_mut(ticket.0) {
+            Some(call) => matches!(call.state, State::Ended(_)) || call.has_news(),
+            None => self.uploads.get(&ticket.call()).is_none_or(|upload| !upload.is_blocked),
+        }
     }
 
     /// The waker that goes to [`take_wakers`](Self::take_wakers) when the call is next ready.
     #[inline]
     pub fn waker_of(&mut self, ticket: Ticket) -> Option<&mut Option<Waker>> {
-        self.calls.get_mut(ticket.0).map(|call| &mut call.waker)
+        match self.calls.get_mut(ticket.0) {
+            Some(call) => Some(&mut call.waker),
+            None => self.uploads.get_mut(&ticket.call()).map(|upload| &mut upload.waker),
+        }
     }
 
     /// Forgets a call, and tells a native server that has it. Gives whether the call may have run.
@@ -299,6 +326,9 @@ impl<X> Pool<X> {
         call.request.body.recycle();
         call.translation.iter_mut().for_each(|translation| drop(translation.body.recycle()));
         let has_failed_to_send = call.request.kind == MethodKind::OneWay && answer.ended.is_err();
+        if call.request.kind.has_upload() {
+            self.wakers.extend(self.uploads.remove(&ticket).and_then(|upload| upload.waker));
+        }
         call.state = State::Ended(answer);
         call.attempts.in_flight = None;
         self.wakers.extend(call.waker.take());
@@ -322,7 +352,7 @@ impl<X> Pool<X> {
     fn remove<T>(&mut self, ticket: Ticket, take: impl FnOnce(&mut Call) -> T) -> Option<T> {
         let taken = self.calls.remove_with(ticket.0, |call| {
             let call = call.as_mut()?;
-            self.streams -= usize::from(call.request.kind == MethodKind::Stream);
+            self.streams -= usize::from(call.request.kind.returns_items());
             Some(take(call))
         });
         self.calls.shrink_if_sparse();

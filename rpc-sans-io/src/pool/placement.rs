@@ -40,7 +40,7 @@ impl<X> Pool<X> {
                         .is_some_and(|info| self.bulky.iter().any(|&bulky| core::ptr::eq(info, bulky)))
             }
             MethodKind::OneWay => self.delivery.is_bulk(ticket),
-            MethodKind::Stream => false,
+            MethodKind::Stream | MethodKind::Upload | MethodKind::TwoWay => false,
         };
         let ip = call.replica().and_then(|replica| replica.ip);
         let fits = |key: &LinkKey| {
@@ -231,8 +231,9 @@ impl<X> Pool<X> {
         call.state = State::Resting;
         call.attempts.in_flight = None;
         // A stream whose handler declined it before any item has not begun.
-        let is_declined = matches!(error.kind(), ErrorKind::Standby | ErrorKind::Retriable);
-        if call.items.take_if(|items| is_declined && !items.has_had_any()).is_some()
+        let is_declined = matches!(error.kind(), ErrorKind::Standby | ErrorKind::Retriable)
+            && self.uploads.get_mut(&ticket).is_none_or(|upload| upload.rewind());
+        if call.items.take_if(|items| is_declined && !items.has_begun).is_some()
             && call.request.options.timeout.is_none()
         {
             call.deadline = self.now + self.settings.timeout;

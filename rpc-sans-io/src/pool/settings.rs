@@ -125,6 +125,8 @@ pub struct Options {
     /// The caller context, state id and entries. If there is a state id, the pool raises it to the highest
     /// that the servers have answered with.
     pub metadata: MetadataBuf,
+    /// Whether its list means failover although the pool balances.
+    pub(super) is_pinned: bool,
     pub(super) ids: Option<CallIds>,
     pub(super) ids_use: Option<Arc<IdsUse>>,
 }
@@ -154,6 +156,7 @@ impl Options {
             lane: 0,
             protocol: None,
             metadata: MetadataBuf::default(),
+            is_pinned: false,
             ids: None,
             ids_use: None,
         }
@@ -172,6 +175,22 @@ impl Options {
     /// Sends the calls to other servers.
     pub fn set_servers(&mut self, servers: Vec<Address>) {
         self.servers = Servers::new(servers);
+    }
+
+    /// Keeps the calls with the first server that takes them until that fails, wherever other calls go.
+    pub fn pin(&mut self) {
+        self.set_servers(self.servers().cloned().collect());
+        self.is_pinned = true;
+    }
+
+    /// Sends the calls to the same list as `other`'s.
+    pub(crate) fn share_servers(&mut self, other: &Self) {
+        self.servers = other.servers.clone();
+    }
+
+    /// Whether any other options, or any call's, have this very list of servers.
+    pub(crate) fn are_servers_shared(&self) -> bool {
+        Arc::strong_count(&self.servers) > 1
     }
 
     /// Makes the calls as `user` and nobody else.

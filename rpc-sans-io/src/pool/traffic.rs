@@ -18,10 +18,11 @@ use super::retry::Memory;
 use super::{Answer, Items, LinkId, Pool, Settings, Ticket, items};
 use crate::Instant;
 use crate::client::Event;
+use crate::stream::Consumption;
 use crate::transport::{Body, LARGE};
 
 /// Calls are framed only this far ahead of the socket. Those behind can still be withdrawn as not run.
-const FRAMED_AHEAD: usize = 64 << 10;
+pub(super) const FRAMED_AHEAD: usize = 64 << 10;
 /// How many places an empty queue keeps.
 const KEPT_QUEUE: usize = 4096;
 
@@ -81,6 +82,7 @@ impl<X> Pool<X> {
                 self.end(ticket, Ok(()).into());
             }
         }
+        self.unblock_uploads(id);
     }
 
     /// A link's socket, and a buffer into whose spare capacity to read. Call
@@ -168,6 +170,8 @@ impl<X> Pool<X> {
             Event::Pack { waiter, body } => {
                 Self::note_item(&mut self.calls, &mut self.wakers, waiter, |items| items.push_pack(body))
             }
+            Event::Credit { waiter, total } => self.handle_upload_credit(waiter, Some(total)),
+            Event::Stopped(waiter) => self.handle_upload_credit(waiter, None),
             Event::Welcome(_) => {}
             Event::Window(window) => {
                 link.usage.update(window).into_iter().for_each(|ticket| self.settle_delivery(ticket))
@@ -178,7 +182,7 @@ impl<X> Pool<X> {
     }
 
     #[inline]
-    fn note_item(
+    pub(super) fn note_item(
         calls: &mut crate::table::Table<Call, crate::Growable>,
         wakers: &mut Vec<core::task::Waker>,
         ticket: Ticket,
@@ -186,9 +190,8 @@ impl<X> Pool<X> {
     ) {
         let Some(call) = calls.get_mut(ticket.0) else { return };
         let is_new = call.items.is_none();
-        let items = call.items.get_or_insert_with(Box::default);
-        add(items);
-        if !items.is_empty() {
+        add(call.items.get_or_insert_with(Box::default));
+        if call.has_news() {
             wakers.extend(call.waker.take());
         }
         if is_new {
@@ -265,8 +268,8 @@ impl<X> Pool<X> {
             if link.queue.is_empty() {
                 link.queue.shrink_to(KEPT_QUEUE);
             }
-            if call.request.kind == MethodKind::Stream {
-                call.window = items::window(&self.settings, self.streams);
+            if call.request.kind.returns_items() {
+                call.window = items::share(&self.settings, self.streams).min(Consumption::FIRST_WINDOW);
             }
             let floor = self.repeatable.first().filter(|_| call.request.options.ids.is_none());
             let framed = adapted
@@ -290,10 +293,11 @@ impl<X> Pool<X> {
 }
 
 impl Call {
-    /// Whether the call must know that the server is there, takes its size or has a retry cache.
+    /// Whether the call must know that the server is there, takes its size or an upload, or has a retry cache.
     fn needs_welcome(&self) -> bool {
         self.has_choice()
             || self.request.kind == MethodKind::OneWay
+            || self.request.kind.has_upload()
             || self.request.repeat() == Repeat::AtMostOnce
             || self.request.body.len() >= LARGE
     }
@@ -360,6 +364,7 @@ impl Call {
         (header.once, header.one_way) = (once, request.kind == MethodKind::OneWay);
         header.retry = options.ids.map_or(self.attempts.sent, |ids| ids.retry);
         header.credit = self.window;
+        header.has_upload = request.kind.has_upload();
         if wire == Dialect::Native && !header.one_way {
             header.timeout_ms = self.final_deadline().millis_from(now);
         }

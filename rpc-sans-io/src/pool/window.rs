@@ -35,7 +35,7 @@ impl Usage {
         self.cost += cost;
         match kind {
             MethodKind::Unary => {}
-            MethodKind::Stream => self.streams += 1,
+            MethodKind::Stream | MethodKind::Upload | MethodKind::TwoWay => self.streams += 1,
             MethodKind::OneWay => self.unacknowledged.push_back((ticket, cost)),
         }
     }
@@ -45,7 +45,7 @@ impl Usage {
     pub(super) fn remove(&mut self, kind: MethodKind, cost: u64) {
         self.calls -= 1;
         self.cost -= cost;
-        self.streams -= usize::from(kind == MethodKind::Stream);
+        self.streams -= usize::from(kind.is_streaming());
     }
 
     /// Takes a new window, and gives the one-way calls that it acknowledges.

@@ -68,7 +68,7 @@ pub struct Method {
     pub high_priority: bool,
     /// What a call names it by.
     pub key: Key,
-    /// The arguments.
+    /// The arguments, and last the item of its upload if it has one.
     pub args: Vec<Member>,
     /// The result, or one item of a stream.
     pub ok: Type,
@@ -136,6 +136,18 @@ impl Member {
     /// A member with no markings and no default.
     pub fn new(name: &str, ty: Type) -> Self {
         Self { name: name.into(), ty, aliases: Vec::new(), default: None, is_hint: false, is_other: false }
+    }
+}
+
+impl Method {
+    /// The arguments that travel with the call.
+    pub fn arguments(&self) -> &[Member] {
+        &self.args[..self.args.len() - usize::from(self.upload().is_some())]
+    }
+
+    /// The name of its upload, and the type of an item.
+    pub fn upload(&self) -> Option<&Member> {
+        self.args.last().filter(|_| self.kind.has_upload())
     }
 }
 

@@ -1,7 +1,6 @@
 //! One call on a server, and the frames that answer it.
 
 use rpc_proto::body::CodecError;
-use rpc_proto::method::MethodKind;
 use rpc_proto::serve::{Exchange, Responder, Service};
 use rpc_proto::wire::{
     Buffer, CallHeader, ClientId, Dialect, Failure, Framer, Metadata, ReplyTo, Response, Wire, Writer,
@@ -39,7 +38,7 @@ impl<'a, W: Wire> Call<'a, W> {
         let found = route([S::PROTOCOL], &self.header.target, |_, method| S::accepts(method, self.body));
         let exchange = &mut self.exchange(out);
         match found {
-            Ok(found) if found.info.kind != MethodKind::Stream => service.call(found.method, exchange),
+            Ok(found) if !found.info.kind.is_streaming() => service.call(found.method, exchange),
             Ok(_) => exchange.fail(Failure::not_run(ErrorKind::Unsupported, "")),
             Err(kind) => exchange.fail(Failure::not_run(kind, "")),
         }
@@ -114,6 +113,16 @@ impl<W: Wire> Replier<W> {
     /// Says that the stream has started, and has sent `count` items.
     pub fn open(&self, count: u64, out: &mut impl Buffer) -> Result<(), CodecError> {
         self.write(&Response::Open { id: self.to.id, count }, out, |_| Ok(()))
+    }
+
+    /// Lets the call's upload send until its items have cost `total`.
+    pub fn grant(&self, total: u64, out: &mut impl Buffer) -> Result<(), CodecError> {
+        self.write(&Response::Credit { id: self.to.id, total }, out, |_| Ok(()))
+    }
+
+    /// Says that no more of the call's upload will be read.
+    pub fn stop_upload(&self, out: &mut impl Buffer) -> Result<(), CodecError> {
+        self.write(&Response::Stop(self.to.id), out, |_| Ok(()))
     }
 
     #[inline]

@@ -53,6 +53,7 @@ enum Phase {
 
 /// What a client has sent.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Event<'a, W> {
     /// The client says who it is. It is accepted unless you [`close`](Server::close) before the next
     /// input. On a line it starts a new link, so drop the old one's streams and unanswered calls.
@@ -68,6 +69,22 @@ pub enum Event<'a, W> {
         id: u64,
         /// All the credit given so far.
         total: u64,
+    },
+    /// Items of an upload, for `wire::unpack`. Only a server that offers [`Extensions::UPLOADS`] gets these.
+    Pack {
+        /// The upload's call.
+        id: u64,
+        /// How many items came before.
+        index: u64,
+        /// The items.
+        body: &'a mut [u8],
+    },
+    /// An upload is complete.
+    End {
+        /// The upload's call.
+        id: u64,
+        /// How many items it had.
+        count: u64,
     },
 }
 
@@ -264,15 +281,18 @@ impl<W: Wire> Server<W> {
             to,
             failure: Failure { kind: ErrorKind::BadRequest, ..Failure::garbage(message) },
         };
+        let takes_uploads = self.is_open() && self.extensions.contains(Extensions::UPLOADS);
         match (request, self.phase) {
+            (Request::Call(CallHeader { has_upload: true, .. }), _) if !takes_uploads => {
+                return Err(out_of_turn(None, "an upload came that the welcome had not allowed"));
+            }
             (Request::Call(header), Phase::Open) => {
                 // A header that borrows nothing need not be read again once the body is split off.
                 if let (Target::Key(key), []) = (header.target, header.metadata.0) {
-                    let (target, metadata) = (Target::Key(key), Default::default());
-                    let CallHeader { id, retry, timeout_ms, one_way, credit, once, .. } = header;
-                    let client = self.client;
+                    let CallHeader { id, retry, timeout_ms, one_way, has_upload, credit, once, .. } = header;
+                    let (client, bare) = (self.client, CallHeader::new(id, Target::Key(key)));
                     let header =
-                        CallHeader { id, client, retry, target, timeout_ms, one_way, credit, once, metadata };
+                        CallHeader { client, retry, timeout_ms, one_way, has_upload, credit, once, ..bare };
                     let start = frame.len() - body_len;
                     return Ok(Some(Event::Call(Call::new(self.framer, header, &mut frame[start..]))));
                 }
@@ -284,6 +304,11 @@ impl<W: Wire> Server<W> {
             }
             (Request::Cancel(id), Phase::Open) => return Ok(Some(Event::Cancel(id))),
             (Request::Credit { id, total }, Phase::Open) => return Ok(Some(Event::Credit { id, total })),
+            (Request::Pack { id, index }, _) if takes_uploads => {
+                let start = frame.len() - body_len;
+                return Ok(Some(Event::Pack { id, index, body: &mut frame[start..] }));
+            }
+            (Request::End { id, count }, _) if takes_uploads => return Ok(Some(Event::End { id, count })),
             (Request::Ping(_), _) => {
                 self.pong(out);
                 return Ok(None);
@@ -292,7 +317,7 @@ impl<W: Wire> Server<W> {
                 self.heartbeat = millis;
                 return Ok(None);
             }
-            (Request::Unknown, _) => return Ok(None),
+            (Request::Pack { .. } | Request::End { .. } | Request::Unknown, _) => return Ok(None),
             (Request::Sasl, Phase::Sasl) if self.framer.wire.dialect() == Dialect::Hadoop => {
                 let _ = hadoop::write_sasl_response(Ok(()), &mut out.writer(), |out| {
                     out.put(&hadoop::SASL_SUCCESS)

@@ -80,7 +80,7 @@ impl AsyncSlowly for Waiter {
         Ok(number * 2)
     }
 
-    fn rare(&self, period: u32) -> impl Stream<Item = Result<u32, ()>> + Unpin + Send {
+    fn rare(&self, period: u32) -> impl Stream<Item = Result<u32, ()>> + Send {
         Rare { period, polls: 0 }
     }
 }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rpc_sans_io::callback::AsyncTunnelsService;
 use rpc_sans_io::endpoint::{Config, ConnectionInfo, Endpoint, Limits, RawCall};
 use rpc_sans_io::security::Acceptor;
 use rpc_sans_io::serve::{AsyncService, Service};
@@ -14,6 +15,7 @@ use rpc_sans_io::{CallInfo, Interceptor, RpcError};
 use super::listener::Bound;
 use super::reader::Reader;
 use super::{HandlerPool, Mailbox, Server, Shared, Stage, Stop, Threads};
+use crate::Callbacks;
 
 /// The settings of a new [`Server`].
 #[must_use]
@@ -67,6 +69,11 @@ impl ServerBuilder {
     pub fn async_service(mut self, service: impl AsyncService + Send + Sync + 'static) -> Self {
         self.config.async_service(service);
         self
+    }
+
+    /// Takes the offers of clients, so that `callbacks` can call their services.
+    pub fn callbacks(self, callbacks: &Callbacks) -> Self {
+        self.async_service(AsyncTunnelsService(callbacks.offers.clone()))
     }
 
     /// Gives every call of a protocol or method that is not served to `handler`, undecoded. It runs on the
@@ -222,7 +229,7 @@ impl ServerBuilder {
                 shared.finish(shared.stop(Stop { started: rpc_std::clock::now(), grace: Duration::ZERO }));
             })?;
         tracing::info!(%address, "listening");
-        Ok(Server { shared, address, stage: Stage::Serving(listener).into() })
+        Ok(Server { shared, address, stage: Stage::Serving(listener).into(), acceptors: Default::default() })
     }
 }
 

@@ -25,6 +25,8 @@ use parking_lot::Mutex;
 use pool::HandlerPool;
 use rpc_sans_io::endpoint::{ConnectionInfo, Monitor, ServerStats};
 use rpc_sans_io::transport::Address;
+use rpc_std::ClientOf;
+use rpc_std::adapter::{Acceptor, Mode, Offer};
 use rpc_std::clock::now;
 use rpc_std::transport::{IntoSocket, Socket};
 use smol::channel::Receiver;
@@ -39,6 +41,8 @@ pub struct Server {
     shared: Arc<Shared>,
     address: Address,
     stage: Mutex<Stage>,
+    /// One for each offer. They are dropped after the shutdown, which needs them to finish its calls.
+    acceptors: Mutex<Vec<Acceptor>>,
 }
 
 enum Stage {
@@ -100,6 +104,20 @@ impl Server {
         self.shared.monitor.close_connections(choose)
     }
 
+    /// Offers its services to the server that `client` calls, over a connection that `client` opens. That server
+    /// calls them through its [`Callbacks`](crate::Callbacks). The client stays connected, and reconnects by itself,
+    /// until this server shuts down.
+    pub fn offer<M: Mode>(&self, client: &ClientOf<M>) -> io::Result<Offer> {
+        let (stage, shared) = (self.stage.lock(), self.shared.clone());
+        if matches!(*stage, Stage::Stopping(_)) {
+            return Err(io::Error::other("the server has shut down"));
+        }
+        let acceptor = Acceptor::spawn(client, move |socket| shared.deal(socket))?;
+        let offer = acceptor.offer();
+        self.acceptors.lock().push(acceptor);
+        Ok(offer)
+    }
+
     /// Its counts and times so far.
     pub fn stats(&self) -> ServerStats {
         self.shared.monitor.stats()
@@ -141,6 +159,7 @@ impl Server {
         let stop = Stop { started: now(), grace: self.shared.grace };
         // This ends the listener first, so no socket is dealt to a reader that has been told to stop.
         *stage = Stage::Stopping(stop);
+        self.acceptors.lock().iter().for_each(Acceptor::withdraw);
         self.shared.stop(stop)
     }
 }

@@ -169,6 +169,15 @@ impl Call {
         }
     }
 
+    /// The ticket of a call that was told to start, or why it has none.
+    pub(super) fn started(&self) -> Result<Ticket, RpcError> {
+        self.ticket().ok_or_else(|| match &self.stage {
+            Stage::Refused(error) => RpcError::clone(error),
+            Stage::Started(_) => inherited(Outcome::Unknown),
+            _ => RpcError::new(ErrorKind::Cancelled, Outcome::Unknown).because("the call is over"),
+        })
+    }
+
     /// The limit for decoding one reply or item.
     #[inline]
     pub(super) fn budget(&self) -> Budget {
@@ -214,7 +223,7 @@ impl Call {
 }
 
 #[cold]
-fn inherited(outcome: Outcome) -> RpcError {
+pub(super) fn inherited(outcome: Outcome) -> RpcError {
     RpcError::new(ErrorKind::Unsupported, outcome)
         .because("the client was made before this process was forked: make a new one after the fork")
 }

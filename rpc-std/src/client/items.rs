@@ -5,7 +5,7 @@ use std::task::{self, Poll};
 
 use rpc_sans_io::body::Budget;
 use rpc_sans_io::method::Method;
-use rpc_sans_io::pool::{self, Answer};
+use rpc_sans_io::pool::{self, Answer, Pool};
 use rpc_sans_io::proxy::CallResult;
 use rpc_sans_io::{Error, ErrorKind, RpcError};
 
@@ -65,6 +65,12 @@ impl<M: DecodeItem> ItemReader<M> {
         self.next_with(|call, batch| call.poll_with(cx, |pool, ticket| pool.poll_items(ticket, batch), true))
     }
 
+    /// Polls until the handler has started the stream.
+    pub fn poll_opened(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), RpcError>> {
+        self.call.started()?;
+        self.call.poll_with(cx, Pool::poll_opened, false).map(|opened| opened.unwrap_or(Ok(())))
+    }
+
     /// `refill` gives `None` for a call that has no ticket, and otherwise what the pool gave.
     #[inline]
     fn next_with(
@@ -97,6 +103,15 @@ impl<M: DecodeItem> ItemReader<M> {
 /// The items of a stream. An error is the last, and dropping it stops the producer.
 #[must_use = "dropping a stream cancels it"]
 pub struct Items<M>(pub(super) ItemReader<M>);
+
+impl<M> Items<M> {
+    /// Blocks until the handler has started the stream, so that it misses nothing that happens afterwards. If the
+    /// call fails before that, this gives the error, and so does the stream.
+    pub fn opened(&mut self) -> Result<(), RpcError> {
+        let ticket = self.0.call.started()?;
+        self.0.call.engine.wait(ticket, |pool| pool.poll_opened(ticket), false)
+    }
+}
 
 impl<M: DecodeItem> Iterator for Items<M> {
     type Item = M::Item;

@@ -4,6 +4,9 @@ mod builder;
 mod call;
 mod items;
 mod modes;
+mod offer;
+mod sender;
+mod tunnel;
 mod user;
 
 use std::fmt::{self, Display};
@@ -16,12 +19,14 @@ pub use call::{Call, Decode};
 use call::{OneWay, Probe, Raw};
 pub use items::{DecodeItem, ItemReader, Items};
 pub use modes::{Mode, Pending};
-use rpc_sans_io::method::{Key, Method, MethodKind};
+pub use offer::{Acceptor, Offer};
+use rpc_sans_io::method::{Key, Method, MethodKind, UploadMethod};
 use rpc_sans_io::pool::{CallIds, ClientStats, Options, Request};
-use rpc_sans_io::proxy::{Caller, Shared, SharedCaller};
+use rpc_sans_io::proxy::{Caller, Shared, SharedCaller, UploadCaller};
 use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::{Dialect, Target};
 use rpc_sans_io::{Context, RpcError};
+pub use sender::{EncodeItem, ItemWriter, Sender};
 
 use crate::engine::Engine;
 
@@ -165,6 +170,18 @@ impl<M: Mode> ClientOf<M> {
         M::stream(ItemReader::new(self.untyped(Target::Key(key), MethodKind::Stream, body)))
     }
 
+    /// Like [`raw`](Self::raw), for a method with an upload and one reply. The sender takes each item's bytes.
+    pub fn raw_upload(&self, key: Key, body: Vec<u8>) -> (M::Sender<Raw>, M::Started<Raw>) {
+        let mut call = self.untyped(Target::Key(key), MethodKind::Upload, body);
+        (M::sender(ItemWriter::new(&mut call)), M::started(call))
+    }
+
+    /// Like [`raw_upload`](Self::raw_upload) and [`raw_stream`](Self::raw_stream), for a two-way stream.
+    pub fn raw_two_way(&self, key: Key, body: Vec<u8>) -> (M::Sender<Raw>, M::Stream<Raw>) {
+        let mut call = self.untyped(Target::Key(key), MethodKind::TwoWay, body);
+        (M::sender(ItemWriter::new(&mut call)), M::stream(ItemReader::new(call)))
+    }
+
     /// Waits until a server answers, trying again and again for up to `timeout`.
     pub fn wait_for(&self, timeout: Duration) -> M::Returns<Probe> {
         let waiting = self.with(|options| (options.timeout, options.waits) = (Some(timeout), true));
@@ -248,6 +265,21 @@ impl<M: Mode> SharedCaller for ClientOf<M> {
     }
 }
 
+impl<M: Mode> UploadCaller for ClientOf<M> {
+    type Sender<T: UploadMethod> = M::Sender<T>;
+    type Started<T: Method> = M::Started<T>;
+
+    fn upload<T: UploadMethod>(&self, args: T::Args<'_>) -> (Self::Sender<T>, Self::Started<T>) {
+        let mut call = self.typed::<T>(args);
+        (M::sender(ItemWriter::new(&mut call)), M::started(call))
+    }
+
+    fn two_way<T: UploadMethod>(&self, args: T::Args<'_>) -> (Self::Sender<T>, Self::Stream<T>) {
+        let mut call = self.typed::<T>(args);
+        (M::sender(ItemWriter::new(&mut call)), M::stream(ItemReader::new(call)))
+    }
+}
+
 impl<M: Mode> Clone for ClientOf<M> {
     fn clone(&self) -> Self {
         self.in_mode()
@@ -264,6 +296,11 @@ impl<M> fmt::Debug for ClientOf<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("wire", &self.engine.wire).field("options", &self.options).finish()
     }
+}
+
+/// Another handle to `client`'s connections, with other options. Its mode must be a blocking one, or `client`'s own.
+pub fn derive<M: Mode, N>(client: &ClientOf<M>, change: impl FnOnce(&mut Options)) -> ClientOf<N> {
+    client.with(change).in_mode()
 }
 
 /// The wire that a list of addresses implies, if it implies one.

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Call, Decode, DecodeItem, ItemReader, Items};
+use super::{Call, Decode, DecodeItem, EncodeItem, ItemReader, ItemWriter, Items, Sender};
 use crate::engine::Engine;
 
 /// What a handle's calls return.
@@ -12,6 +12,10 @@ pub trait Mode: 'static {
     type Returns<D: Decode>;
     /// What a call of a stream returns.
     type Stream<M: DecodeItem>;
+    /// What sends an upload's items.
+    type Sender<M: EncodeItem>;
+    /// What gives the result of an upload.
+    type Started<D: Decode>;
 
     /// Readies a new engine.
     fn prepare(_engine: &Arc<Engine>) -> std::io::Result<()> {
@@ -22,6 +26,10 @@ pub trait Mode: 'static {
     fn unary<D: Decode>(call: Call) -> Self::Returns<D>;
     /// Takes over a stream.
     fn stream<M: DecodeItem>(reader: ItemReader<M>) -> Self::Stream<M>;
+    /// Takes over the sending half of a call.
+    fn sender<M: EncodeItem>(writer: ItemWriter<M>) -> Self::Sender<M>;
+    /// Takes over a call that has started.
+    fn started<D: Decode>(call: Call) -> Self::Started<D>;
 }
 
 /// The mode of [`Client`](super::Client).
@@ -31,6 +39,8 @@ pub enum Blocking {}
 impl Mode for Blocking {
     type Returns<D: Decode> = D::Output;
     type Stream<M: DecodeItem> = Items<M>;
+    type Sender<M: EncodeItem> = Sender<M>;
+    type Started<D: Decode> = Pending<D>;
 
     #[inline]
     fn unary<D: Decode>(call: Call) -> D::Output {
@@ -39,6 +49,14 @@ impl Mode for Blocking {
 
     fn stream<M: DecodeItem>(reader: ItemReader<M>) -> Items<M> {
         Items(reader)
+    }
+
+    fn sender<M: EncodeItem>(writer: ItemWriter<M>) -> Sender<M> {
+        Sender(writer)
+    }
+
+    fn started<D: Decode>(call: Call) -> Pending<D> {
+        Pending { call, output: PhantomData }
     }
 }
 
@@ -52,6 +70,8 @@ pub(super) type Gathering = Later<false>;
 impl<const SENDS: bool> Mode for Later<SENDS> {
     type Returns<D: Decode> = Pending<D>;
     type Stream<M: DecodeItem> = Items<M>;
+    type Sender<M: EncodeItem> = Sender<M>;
+    type Started<D: Decode> = Pending<D>;
 
     #[inline]
     fn unary<D: Decode>(mut call: Call) -> Pending<D> {
@@ -61,6 +81,14 @@ impl<const SENDS: bool> Mode for Later<SENDS> {
 
     fn stream<M: DecodeItem>(reader: ItemReader<M>) -> Items<M> {
         Items(reader)
+    }
+
+    fn sender<M: EncodeItem>(writer: ItemWriter<M>) -> Sender<M> {
+        Sender(writer)
+    }
+
+    fn started<D: Decode>(call: Call) -> Pending<D> {
+        Pending { call, output: PhantomData }
     }
 }
 

@@ -67,6 +67,7 @@ impl Engine {
     pub(super) fn transmit_all(&self, state: &mut State) {
         self.open_links(state);
         state.gathered = 0;
+        state.send_packs();
         while let Some(link) = state.pool.poll_unsent() {
             let now = clock::since_boot();
             while let Some(written) =

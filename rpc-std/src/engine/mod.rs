@@ -12,18 +12,20 @@
 //!   since. Those still in `to_wake` are woken by the others, as each leaves.
 //! - If a write is owed (`owes_flush`), then `woken > 0`, and the last of those writes.
 //! - A task may never be polled again, so only the driver counts tasks in `woken`, and it stops counting them
-//!   after [`TASK_PATIENCE`].
+//!   after [`TASK_PATIENCE`]. Once a blocking client has tasks, as it does when it offers services, it wakes everybody
+//!   at once and counts only heirs. `woken` may then be too low, which costs a write or a wake-up and loses none.
 //! - The leader's wait ends no later than the pool's next timer, and at once when its own call is ready.
 //!   Whoever makes either earlier wakes the poller, and sets `leader` to zero so that nobody does so again.
 //!
 //! A forked child must neither lock nor drop an engine that it has inherited: see [`Engine::is_inherited`].
 
 mod io;
+mod sending;
 mod unattended;
 mod waiting;
 
 use std::any::Any;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -33,6 +35,7 @@ use rpc_sans_io::pool::{ClientStats, LinkId, Options, Pool, Request, Settings, T
 use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{Instant, Interceptor, Outcome};
+pub(crate) use sending::Gathered;
 use slab::Slab;
 
 use crate::clock;
@@ -83,6 +86,8 @@ pub struct Engine {
     dead_after: Duration,
     busy_poll: Duration,
     owner: Process,
+    /// Shows a server that an offer of services comes from this client.
+    pub(crate) secret: [u8; 16],
     /// The locks are `std`'s, which share nothing. `parking_lot`'s share a table with locks of its own, and a
     /// fork can leave one of those held for ever, to hang a client that the child makes.
     state: Mutex<State>,
@@ -109,6 +114,8 @@ struct State {
     /// How many threads or tasks have calls that are ready, and have not run yet. The last of them writes
     /// for all.
     woken: usize,
+    /// Whether a task may be among those who wait. Only a driver then counts any in `woken`.
+    has_tasks: bool,
     /// Those of the threads that nobody has woken yet.
     to_wake: VecDeque<Waker>,
     /// When a driver stops waiting for woken tasks, and how many have not run in all the time until then.
@@ -120,6 +127,8 @@ struct State {
     has_yielded: bool,
     /// The links that could not write all that they have.
     backlogged: BTreeSet<LinkId>,
+    /// The senders whose items have gathered since the last write.
+    gathering: BTreeMap<Ticket, Gathered>,
     /// Whether a thread is writing for callers who do not wait.
     has_writer: bool,
     /// All the bytes ever written.
@@ -133,26 +142,28 @@ impl Engine {
         dialer: Option<Arc<Dialer>>,
         busy_poll: Duration,
     ) -> std::io::Result<Arc<Self>> {
-        let mut client = [0; 16];
-        getrandom::fill(&mut client).map_err(std::io::Error::other)?;
+        let mut secret = [0; 16];
+        getrandom::fill(&mut secret).map_err(std::io::Error::other)?;
         let poll = mio::Poll::new()?;
         let registry = poll.registry().try_clone()?;
         let alarm = Arc::new(Alarm { waker: mio::Waker::new(&registry, WAKE)?, ready: Mutex::default() });
         let Settings { wire, decode_limit, dead_after, .. } = settings;
         let state = State {
-            pool: Pool::new(settings, client),
+            pool: Pool::new(settings, rpc_sans_io::callback::client_id(&secret)),
             leader: None,
             leaders_call: None,
             last_turn: Instant::ZERO,
             unread: Vec::new(),
             parked: Slab::new(),
             woken: 0,
+            has_tasks: false,
             to_wake: VecDeque::new(),
             patience: (Instant::ZERO, 0),
             owes_flush: false,
             gathered: 0,
             has_yielded: false,
             backlogged: BTreeSet::new(),
+            gathering: BTreeMap::new(),
             has_writer: false,
             written: 0,
         };
@@ -164,6 +175,7 @@ impl Engine {
             dead_after,
             busy_poll,
             owner: Process::current(),
+            secret,
             state: Mutex::new(state),
             poller: Mutex::new((poll, Events::with_capacity(1024))),
             registry,
@@ -194,12 +206,7 @@ impl Engine {
     #[inline]
     pub(crate) fn start(&self, request: Request, sends: bool) -> (Ticket, bool) {
         let now = clock::since_boot();
-        let mut state = lock(&self.state);
-        if state.leader.is_none() && now - state.last_turn > STALE_AFTER {
-            state = self.lead(state, None, Duration::ZERO);
-        } else if state.leader.is_some_and(|until| until != Instant::ZERO && now - until > OVERDUE_AFTER) {
-            self.wake_leader(&mut state);
-        }
+        let mut state = self.lock_fresh(now);
         let ticket = state.pool.start(request, now);
         let calls = state.pool.stats().calls;
         state.gathered += 1;
@@ -223,6 +230,18 @@ impl Engine {
         (ticket, may_have_company)
     }
 
+    /// Takes the lock, and first looks at the sockets if nobody has for a while.
+    #[inline]
+    fn lock_fresh(&self, now: Instant) -> MutexGuard<'_, State> {
+        let mut state = lock(&self.state);
+        if state.leader.is_none() && now - state.last_turn > STALE_AFTER {
+            state = self.lead(state, None, Duration::ZERO);
+        } else if state.leader.is_some_and(|until| until != Instant::ZERO && now - until > OVERDUE_AFTER) {
+            self.wake_leader(&mut state);
+        }
+        state
+    }
+
     /// Runs `take` on the pool. If that is pending, `waker` is woken when the call is next ready.
     pub(crate) fn poll<T>(
         &self,
@@ -232,6 +251,7 @@ impl Engine {
         flushes: bool,
     ) -> Poll<T> {
         let mut state = lock(&self.state);
+        state.has_tasks = true;
         state.count_off(ticket, has_waited);
         let taken = take(&mut state.pool);
         if let Some(slot) = state.pool.waker_of(ticket).filter(|_| taken.is_pending()) {
@@ -285,7 +305,9 @@ impl Engine {
 
     /// Makes `driver` the leader for good. It must call [`drive`](Self::drive).
     pub fn set_driver(&self, driver: impl FnOnce() -> Box<dyn Any + Send + Sync>) {
-        lock(&self.state).leader = Some(Instant::NEVER);
+        let mut state = lock(&self.state);
+        (state.leader, state.has_tasks) = (Some(Instant::NEVER), true);
+        drop(state);
         self.driver.get_or_init(driver);
     }
 
@@ -375,7 +397,7 @@ impl Engine {
         }
         match state.to_wake.len() {
             0 => Vec::new(),
-            _ if self.driver.get().is_some() => state.to_wake.drain(..).collect(),
+            _ if state.has_tasks => state.to_wake.drain(..).collect(),
             waiting => state.to_wake.drain(..waiting.min(FAN_OUT)).collect(),
         }
     }
@@ -390,7 +412,7 @@ impl Engine {
     fn collect_woken(&self, state: &mut State) {
         let wakers = state.pool.take_wakers();
         if !wakers.is_empty() {
-            state.woken += if self.driver.get().is_some() { 0 } else { wakers.len() };
+            state.woken += if state.has_tasks { 0 } else { wakers.len() };
             state.to_wake.extend(wakers);
         }
     }

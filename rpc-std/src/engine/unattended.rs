@@ -16,7 +16,8 @@ impl Engine {
     /// Sees that the calls of a caller who is not going to wait get written.
     #[inline]
     pub(super) fn ensure_written(&self, state: &mut State) {
-        if !state.backlogged.is_empty() && !state.has_writer && self.driver.get().is_none() {
+        let has_backlog = !state.backlogged.is_empty() || !state.gathering.is_empty();
+        if has_backlog && !state.has_writer && self.driver.get().is_none() {
             let engine = self.this.clone();
             let spawned = std::thread::Builder::new()
                 .name("trunkline-writer".into())
@@ -35,15 +36,15 @@ fn write_backlog(engine: &Weak<Engine>) {
         std::thread::sleep(pause);
         let Some(engine) = engine.upgrade() else { return };
         let mut state = lock(&engine.state);
-        let written = state.written;
+        let (written, had_items) = (state.written, !state.gathering.is_empty());
         if state.leader.is_none() {
             state = engine.lead(state, None, Duration::ZERO);
-            engine.transmit_all(&mut state);
         }
+        engine.transmit_all(&mut state);
         pause = if state.written == written { longest.min(pause * 2) } else { PAUSES[0] };
         let State { backlogged, pool, .. } = &mut *state;
         backlogged.retain(|&link| pool.has_backlog(link));
-        let goes_on = !state.backlogged.is_empty();
+        let goes_on = !state.backlogged.is_empty() || had_items;
         state.has_writer = goes_on;
         engine.leave(state);
         if !goes_on {

@@ -70,6 +70,17 @@ impl Engine {
         is_ready
     }
 
+    /// Sees for up to `patience` that the sockets are read, for tasks that cannot lead.
+    pub(crate) fn attend(&self, patience: Duration) {
+        let mut state = lock(&self.state);
+        if state.leader.is_some() {
+            drop(state);
+            return thread::sleep(patience);
+        }
+        state = self.lead(state, None, patience);
+        self.leave(state);
+    }
+
     /// Takes one turn as the leader, sleeping for up to `patience` or until the call that it `waits_for` is
     /// ready. The lock is released meanwhile.
     pub(super) fn lead<'a>(
@@ -109,7 +120,8 @@ impl Engine {
         let mut state = lock(&self.state);
         state.parked.remove(place);
         if state.pool.waker_of(ticket).and_then(Option::take).is_none() {
-            state.woken -= 1;
+            // Where there are tasks, not every waker is counted.
+            state.woken = state.woken.saturating_sub(1);
         }
         state
     }

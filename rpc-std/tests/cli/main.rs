@@ -7,6 +7,7 @@ mod hadoop;
 mod reflection;
 mod services;
 mod untrusted;
+mod uploads;
 mod values;
 
 use std::fmt::Display;

@@ -32,8 +32,12 @@ fn the_keys_are_as_specified() {
     };
     assert_eq!(bytes(reflection_methods::Describe::INFO.key.unwrap()), specified("b911 01 4395 009e948e"));
     assert_eq!(bytes(health_methods::Check::INFO.key.unwrap()), specified("3c57 01 5fda 33557f35"));
-    assert_eq!(bytes(schemas_methods::Describe::INFO.key.unwrap()), specified("b911 02 4395 6cdfa183"));
+    assert_eq!(bytes(schemas_methods::Describe::INFO.key.unwrap()), specified("b911 02 4395 c59e5cc8"));
     assert_eq!(bytes(evolution_methods::Compare::INFO.key.unwrap()), specified("891c 01 f32c 9de887bb"));
+    assert_eq!(
+        bytes(rpc_sans_io::callback::tunnels_methods::Offer::INFO.key.unwrap()),
+        specified("68e2 01 580c b306775e")
+    );
 }
 
 #[test]

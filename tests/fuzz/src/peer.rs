@@ -1,11 +1,11 @@
 //! A server that says whatever the fuzzer likes, in frames that a client can read.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use arbitrary::Arbitrary;
 use rpc_sans_io::wire::{
     Buffer, Dialect, Extensions, Failure, Framer, Inbox, MAX_FRAME, PREAMBLE_LEN, ReplyTo, Request, Response,
-    Welcome, Window,
+    Welcome, Window, pack_lengths,
 };
 use rpc_sans_io::{ErrorKind, Outcome};
 
@@ -53,6 +53,11 @@ pub enum Say<'a> {
         call: u8,
         count: u8,
     },
+    Credit {
+        call: u8,
+        total: u16,
+    },
+    Stop(u8),
     Reset(Option<u8>),
     Pong,
     GoAway,
@@ -78,6 +83,8 @@ pub struct Peer {
     has_preamble: bool,
     /// Each call whose whole frame has come.
     pub heard: Vec<ReplyTo>,
+    /// How many items have come for each call.
+    uploaded: BTreeMap<u64, u64>,
     /// What the client has yet to read.
     pub said: VecDeque<u8>,
     /// Whether the client has promised another heartbeat.
@@ -100,6 +107,7 @@ impl Peer {
             inbox,
             has_preamble,
             heard: Vec::new(),
+            uploaded: BTreeMap::new(),
             said: said.into(),
             is_promised: false,
             has_made_noise: false,
@@ -117,7 +125,19 @@ impl Peer {
             && let Some(frame) = self.framer.next_frame(&mut input).unwrap()
         {
             self.framer.tag = frame.tag;
-            match self.framer.read_request(frame.bytes).unwrap().0 {
+            let (request, body_len) = self.framer.read_request(frame.bytes).unwrap();
+            match request {
+                Request::Pack { id, index: count } | Request::End { id, count } => {
+                    let lengths = Vec::from_iter(pack_lengths(&frame.bytes[frame.bytes.len() - body_len..]));
+                    assert_eq!(
+                        lengths.iter().map(|len| len + 4).sum::<usize>(),
+                        body_len,
+                        "a pack is malformed"
+                    );
+                    let uploaded = self.uploaded.entry(id).or_default();
+                    assert_eq!(count, *uploaded, "an upload has a gap");
+                    *uploaded += lengths.len() as u64;
+                }
                 Request::Call(call) => {
                     assert!(!self.expects_no_call, "a call was sent outside the window");
                     self.heard.push(call.reply_to());
@@ -147,7 +167,7 @@ impl Peer {
             }
             Say::Welcome { incarnation, retention_s, max_frame, has_window } => {
                 if has_window {
-                    Extensions::WINDOW.write(&mut extensions.writer());
+                    Extensions::ALL.write(&mut extensions.writer());
                 }
                 let (incarnation, retention_ms) = (incarnation.into(), u32::from(retention_s) * 1000);
                 let max_frame = max_frame.map_or(MAX_FRAME, u32::from);
@@ -167,6 +187,8 @@ impl Peer {
                 (Response::Item { id: to(call).id, index: (index % 4).into() }, body)
             }
             Say::End { call, count } => (Response::End { id: to(call).id, count: (count % 4).into() }, &[]),
+            Say::Credit { call, total } => (Response::Credit { id: to(call).id, total: total.into() }, &[]),
+            Say::Stop(call) => (Response::Stop(to(call).id), &[]),
             Say::Reset(call) => (Response::Reset(call.map(|call| to(call).id)), &[]),
             Say::Pong => (Response::Pong, &[]),
             Say::GoAway => (Response::GoAway, &[]),

@@ -1,6 +1,6 @@
 //! A method of each kind. The first two are those of the Writable captures.
 
-use rpc_sans_io::{RemoteError, service};
+use rpc_sans_io::{RemoteError, Upload, service};
 
 #[service(name = "ClientProtocol", version = 1, wires(native, writable))]
 pub trait Calc {
@@ -16,6 +16,7 @@ pub trait Feed {
     #[one_way]
     fn note(&self, text: &str);
     fn count(&self, limit: u8) -> impl Iterator<Item = Result<u8, RemoteError>>;
+    fn relay(&self, texts: Upload<String>) -> impl Iterator<Item = Result<u8, RemoteError>>;
 }
 
 pub struct Calculator;

@@ -21,7 +21,7 @@ fn serve<B: Buffer + Default>(wire: Dialect, mut bytes: &[u8], piece: usize) {
                     call.serve(&CalcService(Calculator), &mut out);
                     assert_eq!(answered(wire, out), if is_one_way { vec![] } else { vec![id] });
                 }
-                Ok(Event::Cancel(_) | Event::Credit { .. }) => assert!(is_greeted),
+                Ok(_) => assert!(is_greeted),
                 Err(_) => {
                     assert_ne!(wire, Dialect::Line, "a line cannot be closed");
                     return assert!(server.handle_input(&mut inbox, &mut B::default()).is_err());

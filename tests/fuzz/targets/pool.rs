@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use arbitrary::Arbitrary;
 use rpc_sans_io::method::{Method, MethodKind};
-use rpc_sans_io::pool::{Action, Items, LinkId, Options, Pool, Request, Settings, Ticket};
+use rpc_sans_io::pool::{Action, Item, Items, LinkId, Options, Pool, Request, Settings, Ticket};
 use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::Dialect;
 use rpc_sans_io::{ErrorKind, Instant, Outcome};
@@ -27,6 +27,11 @@ enum Step<'a> {
         lane: bool,
     },
     Cancel(u8),
+    Upload {
+        call: u8,
+        is_large: bool,
+    },
+    EndUpload(u8),
     Act {
         succeeds: bool,
     },
@@ -51,6 +56,7 @@ enum Kind {
     /// It asks for the server's types first.
     TypedOneWay,
     Stream,
+    TwoWay,
     Delivery,
 }
 
@@ -89,6 +95,13 @@ impl Run {
                 let outcome = self.pool.cancel(ticket);
                 self.forget(ticket, Some(outcome));
             }
+            Step::Upload { call, is_large } => {
+                let (sender, mut item) = (pick(&self.calls, call)?.sender(), Item::default());
+                item.encode::<feed_methods::Relay>(&"x".repeat(if is_large { 40_000 } else { 3 })).unwrap();
+                let is_pending = self.pool.poll_send(sender, &mut item).is_pending();
+                assert!(!is_pending || !self.pool.is_ready(sender), "a sender would spin");
+            }
+            Step::EndUpload(call) => self.pool.end_upload(pick(&self.calls, call)?.sender()),
             Step::Act { succeeds } => self.act(succeeds)?,
             Step::Connected(link) => self.connect(pick(&self.peers, link)?)?,
             Step::Send(link, count) => self.send(pick(&self.peers, link)?, count.into())?,
@@ -138,6 +151,7 @@ impl Run {
                 Request::new::<feed_methods::Note>(wire, &("note",), options)
             }
             Kind::Stream => Request::new::<feed_methods::Count>(wire, &(3,), options),
+            Kind::TwoWay => Request::new::<feed_methods::Relay>(wire, &(), options),
             Kind::Delivery => Ok(Request::delivery(options)),
         };
         let ticket = self.pool.start(request.ok()?, self.now);

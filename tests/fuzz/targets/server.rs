@@ -9,14 +9,17 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
+use rpc_sans_io::body::encode;
+use rpc_sans_io::callback::{AsyncTunnelsService, Offers, Tunnel, client_id, tunnels_methods};
 use rpc_sans_io::endpoint::{
     CallQueue, Config, Connection, Endpoint, Event, Limits, Placement, ReadBuffers, Task,
 };
 use rpc_sans_io::method::Method;
+use rpc_sans_io::pool::Options;
 use rpc_sans_io::wire::{
-    CallHeader, Dialect, Extensions, Framer, Hello, Inbox, MAX_FRAME, Once, Request, Response,
+    CallHeader, Dialect, Extensions, Framer, Hello, Inbox, MAX_FRAME, Once, Request, Response, Writer,
 };
-use rpc_sans_io::{Feed, Instant, RemoteError, Reply, service};
+use rpc_sans_io::{Feed, Instant, RemoteError, Reply, User, service};
 use trunkline_fuzz::{CalcService, Calculator, calc_methods, script, written};
 
 const INCARNATION: u64 = 1;
@@ -90,6 +93,10 @@ enum Step<'a> {
         is_large: bool,
     },
     EndFeed,
+    /// Takes the tunnel that is on offer, or drops the one that was taken.
+    Dial,
+    /// Reads from that tunnel, and writes to it.
+    UseTunnel,
     Wait(u16),
 }
 
@@ -98,6 +105,8 @@ enum Frame<'a> {
     Call { kind: Kind, id: u8, timeout_ms: Option<u8>, floor: Option<u8>, is_retry: bool },
     Cancel(u8),
     Credit(u8, u32),
+    Pack { id: u8, index: u8, is_large: bool },
+    End { id: u8, count: u8 },
     Ping,
     Heartbeat(u16),
     Noise(#[arbitrary(with = trunkline_fuzz::short)] &'a [u8]),
@@ -112,6 +121,8 @@ enum Kind {
     OneWay,
     Stream,
     Feed,
+    /// With one of two secrets.
+    Offer(bool),
 }
 
 /// A connection, and the client at its other end.
@@ -134,6 +145,8 @@ struct Run<'a> {
     tasks: Vec<Task<'a>>,
     sockets: Vec<Socket>,
     buffers: ReadBuffers,
+    offers: Offers,
+    tunnel: Option<Tunnel>,
 }
 
 impl Run<'_> {
@@ -147,8 +160,8 @@ impl Run<'_> {
         let body = |is_large| vec![0; if is_large { 70_000 } else { 3 }];
         match *step {
             Step::Connect { has_window } => {
-                let extensions = if has_window { Extensions::WINDOW } else { Extensions::default() };
-                let hello = Request::Hello(Hello { client: [7; 16], extensions, ..Hello::default() });
+                let extensions = if has_window { Extensions::ALL } else { Extensions::default() };
+                let hello = Request::Hello(Hello { client: client(), extensions, ..Hello::default() });
                 let opening = written(|out| {
                     self.framer.write_preamble(out)?;
                     self.framer.write_request(&hello, out, |_| Ok(()))
@@ -175,6 +188,18 @@ impl Run<'_> {
                 self.handler.0.lock().unwrap().feeds.last_mut()?.try_send(body(is_large)).ok()?
             }
             Step::EndFeed => self.handler.0.lock().unwrap().feeds.pop()?.end(Ok(())),
+            Step::Dial => {
+                let mut route = Options::new(Vec::new());
+                self.offers.route(client(), User::default(), &mut route);
+                self.tunnel = self.offers.dial(route.servers().next()?);
+            }
+            Step::UseTunnel => {
+                let (tunnel, cx) = (self.tunnel.as_ref()?, &mut Context::from_waker(Waker::noop()));
+                let _ = (
+                    tunnel.poll_read(cx, &mut Vec::with_capacity(30_000)),
+                    tunnel.poll_write(cx, [&[0; 50][..]]),
+                );
+            }
             Step::Wait(millis) => self.wait(Duration::from_millis(millis.into())),
         }
         Some(())
@@ -277,13 +302,15 @@ impl Socket {
                 let id = u64::from(id % 16);
                 let adjust = |header: &mut CallHeader<'_>| {
                     header.id = id;
-                    header.client = Some([7; 16]);
+                    header.client = Some(client());
                     header.retry = is_retry.into();
                     header.timeout_ms = timeout_ms.map(|millis| u32::from(millis) * 10);
                     header.once =
                         floor.map(|floor| Once { incarnation: INCARNATION, floor: (floor % 16).into() });
                     header.one_way = matches!(kind, Kind::OneWay);
-                    header.credit = if matches!(kind, Kind::Stream | Kind::Feed) { 100 } else { 0 };
+                    header.credit =
+                        if matches!(kind, Kind::Stream | Kind::Feed | Kind::Offer(_)) { 100 } else { 0 };
+                    header.has_upload = matches!(kind, Kind::Offer(_));
                 };
                 let bytes = match kind {
                     Kind::Plain => call::<calc_methods::Add>(framer, &(2, 3), adjust),
@@ -293,6 +320,9 @@ impl Socket {
                     Kind::OneWay => call::<news_methods::Note>(framer, &("note",), adjust),
                     Kind::Stream => call::<news_methods::Count>(framer, &(20,), adjust),
                     Kind::Feed => call::<news_methods::Follow>(framer, &(), adjust),
+                    Kind::Offer(secret) => {
+                        call::<tunnels_methods::Offer>(framer, &([secret.into(); 16],), adjust)
+                    }
                 }?;
                 if let Some(unanswered) = self.unanswered.as_mut().filter(|_| !matches!(kind, Kind::OneWay)) {
                     *unanswered.entry(id).or_default() += 1;
@@ -303,7 +333,20 @@ impl Socket {
             Frame::Credit(id, total) => {
                 signal(Request::Credit { id: (id % 16).into(), total: total.into() })?
             }
-            Frame::Ping => signal(Request::Ping([7; 16]))?,
+            Frame::Pack { id, index, is_large } => {
+                let pack = Request::Pack { id: (id % 16).into(), index: (index % 4).into() };
+                let item = written(|out| encode(&vec![0u8; if is_large { 70_000 } else { 3 }], out)).ok()?;
+                let items = |out: &mut Writer<'_>| {
+                    out.put(&(item.len() as u32).to_le_bytes());
+                    out.put(&item);
+                    Ok(())
+                };
+                written(|out| framer.write_request(&pack, out, items)).ok()?
+            }
+            Frame::End { id, count } => {
+                signal(Request::End { id: (id % 16).into(), count: (count % 4).into() })?
+            }
+            Frame::Ping => signal(Request::Ping(client()))?,
             Frame::Heartbeat(millis) => signal(Request::Heartbeat(millis.into()))?,
             Frame::Noise(bytes) => {
                 self.unanswered = None;
@@ -348,6 +391,11 @@ impl Socket {
     }
 }
 
+/// The id of every client. One of the two secrets in offers is the right one.
+fn client() -> [u8; 16] {
+    client_id(&[1; 16])
+}
+
 /// The frame of a call, unless the wire does not have its method.
 fn call<M: Method>(
     framer: &Framer<Dialect>,
@@ -378,6 +426,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     config.service(CalcService(Calculator));
     config.service(BoardService(handler.clone()));
     config.service(NewsService(handler.clone()));
+    let offers = Offers::default();
+    config.async_service(AsyncTunnelsService(offers.clone()));
     let time = clock.clone();
     let endpoint = Endpoint::new(config, INCARNATION, move || *time.lock().unwrap()).unwrap();
     let mut run = Run {
@@ -394,6 +444,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         tasks: Vec::new(),
         sockets: Vec::new(),
         buffers: ReadBuffers::default(),
+        offers,
+        tunnel: None,
     };
     // The input is first what one client sends, and then a script.
     run.connect(bytes.to_vec());

@@ -330,11 +330,11 @@ impl Topics for Handler {
 }
 
 impl AsyncTopics for Handler {
-    fn count(&self, end: u32, padding: u32) -> impl Stream<Item = Result<(u32, Vec<u8>), u32>> + Unpin {
+    fn count(&self, end: u32, padding: u32) -> impl Stream<Item = Result<(u32, Vec<u8>), u32>> {
         stream::iter(Topics::count(self, end, padding))
     }
 
-    fn ticks(&self, end: Option<u32>) -> impl Stream<Item = Result<u32, u32>> + Unpin {
+    fn ticks(&self, end: Option<u32>) -> impl Stream<Item = Result<u32, u32>> {
         let numbers = match end {
             Some(end) => stream::iter(0..end).boxed(),
             None => stream::unfold(0, async |number| Some((number, number + 1))).boxed(),
@@ -345,11 +345,11 @@ impl AsyncTopics for Handler {
         }))
     }
 
-    fn compute(&self) -> impl Stream<Item = Result<u32, u32>> + Unpin {
+    fn compute(&self) -> impl Stream<Item = Result<u32, u32>> {
         stream::iter(Topics::compute(self))
     }
 
-    fn follow(&self) -> impl Stream<Item = Result<i32, u32>> + Unpin {
+    fn follow(&self) -> impl Stream<Item = Result<i32, u32>> {
         let running = self.run();
         Box::pin(stream::once(0).chain(self.0.jobs.1.clone()).map(move |job| {
             let _ = &running;
@@ -357,7 +357,7 @@ impl AsyncTopics for Handler {
         }))
     }
 
-    fn subscribe(&self) -> impl Stream<Item = Result<i32, u32>> + Unpin {
+    fn subscribe(&self) -> impl Stream<Item = Result<i32, u32>> {
         AsyncTopics::follow(self)
     }
 

@@ -12,3 +12,4 @@ mod properties;
 mod replicas;
 mod simulation;
 mod table;
+mod tunnels;

@@ -7,6 +7,7 @@ use rpc_smol::{ErrorKind, Limits, Outcome};
 use crate::rig::{ENDLESS, Plan, each, plain, settled, until_error};
 
 const WINDOW: u32 = 512 << 10;
+const WIDEST_WINDOW: u32 = 8 << 20;
 
 #[test]
 fn a_slow_consumer_slows_its_producer_and_no_other_call() {
@@ -15,7 +16,7 @@ fn a_slow_consumer_slows_its_producer_and_no_other_call() {
         |rig| {
             let (client, padding) = (rig.client(), 1_000);
             let mut slow = client.numbers(Plan { padding, ..ENDLESS });
-            for taken in [0..1, 1..2_000] {
+            for taken in [0..1, 1..400] {
                 assert!(slow.by_ref().take(taken.len()).map(Result::unwrap).eq(taken.clone()));
                 let ahead = settled(|| rig.probe.produced()) - taken.end;
                 assert!(ahead <= WINDOW / padding, "the producer is {ahead} items ahead");
@@ -25,7 +26,13 @@ fn a_slow_consumer_slows_its_producer_and_no_other_call() {
             assert_eq!(client.add(5, 6), Ok(11));
             assert!(client.numbers(Plan { end: 2_000, padding, ..ENDLESS }).map(Result::unwrap).eq(0..2_000));
             assert_eq!((rig.probe.produced() - before, rig.server.stats().connections), (2_000, 1));
-            assert_eq!(slow.next(), Some(Ok(2_000)));
+            assert_eq!(slow.next(), Some(Ok(400)));
+
+            // A consumer that has kept up has a wider window, and the server still holds little of it.
+            assert!(slow.by_ref().take(20_000).map(Result::unwrap).eq(401..20_401));
+            let ahead = settled(|| rig.probe.produced()) - 22_401;
+            assert!(ahead <= WIDEST_WINDOW / padding, "the producer is {ahead} items ahead");
+            assert!(rig.server.stats().bytes_held <= 2 * WINDOW as usize);
         },
     );
 }

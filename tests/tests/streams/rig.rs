@@ -102,11 +102,11 @@ impl Feed for Handler {
 }
 
 impl AsyncFeed for Handler {
-    fn count(&self, plan: Plan) -> impl Stream<Item = Result<(u32, Vec<u8>), u32>> + Unpin {
+    fn count(&self, plan: Plan) -> impl Stream<Item = Result<(u32, Vec<u8>), u32>> {
         smol::stream::iter(Feed::count(self, plan))
     }
 
-    fn subscribe(&self, topic: String) -> impl Stream<Item = Result<u32, u32>> + Unpin {
+    fn subscribe(&self, topic: String) -> impl Stream<Item = Result<u32, u32>> {
         assert_ne!(topic, "panic", "a planned panic");
         let open = self.open();
         Box::pin(self.0.published.clone().map(move |number| {

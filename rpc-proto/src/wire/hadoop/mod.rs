@@ -216,6 +216,8 @@ pub(super) fn write_request(request: &Request<'_>, out: &mut Writer<'_>) -> Resu
         }
         Request::Cancel(_)
         | Request::Credit { .. }
+        | Request::Pack { .. }
+        | Request::End { .. }
         | Request::Heartbeat(_)
         | Request::Sasl
         | Request::Unknown => return Ok(false),

@@ -173,7 +173,7 @@ impl Responder for Incoming {
         self.state.replier.reply(ended, self.state.reply_state_id(), self.body.reuse(), |out| {
             let start = out.position();
             match may_withhold {
-                true => withheld = sharing::withhold(out, body)?,
+                true => sharing::withhold(out, &mut withheld, body)?,
                 false => body(out)?,
             }
             len = out.position() - start + withheld.len();
@@ -232,7 +232,8 @@ impl Drop for Incoming {
             self.fail_unanswered();
         } else if self.stage == Stage::Deferred && self.state.method().is_stream() {
             // The handler has put its feed in place, so a client that sees the stream open misses no item.
-            self.state.connection.update(|state| state.open_stream(self.state.ticket).is_some());
+            let connection = &self.state.connection;
+            connection.update(|state| state.open_stream(self.state.ticket, &connection.endpoint).is_some());
         }
     }
 }

@@ -10,7 +10,8 @@ use core::time::Duration;
 
 use bytes::Bytes;
 use rpc_proto::method::MethodInfo;
-use rpc_proto::wire::{ClientId, Dialect, Metadata, MetadataBuf, Once};
+use rpc_proto::serve::UploadSource;
+use rpc_proto::wire::{CallHeader, ClientId, Dialect, Metadata, MetadataBuf, Once};
 use rpc_proto::{CallContext, User};
 
 use crate::Instant;
@@ -18,6 +19,7 @@ use crate::endpoint::calls::Ticket;
 use crate::endpoint::registry::Method;
 use crate::endpoint::state::ConnectionState;
 use crate::endpoint::sync::Cancellation;
+use crate::endpoint::upload::Receiver;
 use crate::server::{self, Replier};
 use crate::target::TargetBuf;
 
@@ -28,6 +30,7 @@ pub(in crate::endpoint) struct Request {
     pub(in crate::endpoint) replier: Replier<Dialect>,
     pub(in crate::endpoint) timeout_ms: Option<u32>,
     pub(in crate::endpoint) credit: u32,
+    pub(in crate::endpoint) has_upload: bool,
     pub(in crate::endpoint) body_len: usize,
     /// The bytes of metadata and names that are kept.
     pub(in crate::endpoint) header_len: usize,
@@ -96,7 +99,8 @@ impl Request {
             })
         });
         let (replier, body_len) = (call.replier(), call.body.len());
-        Self { replier, timeout_ms: header.timeout_ms, credit: header.credit, body_len, header_len, extras }
+        let CallHeader { timeout_ms, credit, has_upload, .. } = *header;
+        Self { replier, timeout_ms, credit, has_upload, body_len, header_len, extras }
     }
 
     pub(in crate::endpoint) fn mark_as_late_retry(&mut self) {
@@ -262,6 +266,11 @@ impl CallContext for CallState {
 
     fn hold_arguments(&self, bytes: usize) -> bool {
         self.charge_arguments(bytes)
+    }
+
+    fn take_upload(&self) -> Option<Box<dyn UploadSource>> {
+        let receiver = Receiver::take(&self.connection, self.ticket, self.deadline)?;
+        Some(Box::new(receiver))
     }
 
     fn forget_waker(&self, key: usize) {

@@ -51,7 +51,7 @@ pub enum Placement {
     Async,
     /// Its handler may block: [`run`](Endpoint::run) it on a thread of a pool.
     Pool,
-    /// It is a stream that may block for good: block on its [`Task`] on a thread of its own.
+    /// It is a stream or an upload that may block for good: block on its [`Task`] on a thread of its own.
     Thread,
 }
 

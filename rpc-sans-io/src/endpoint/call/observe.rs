@@ -55,7 +55,8 @@ impl Incoming {
     pub(super) fn report(&self, ended: Result<(), Failure<'_>>, started: Option<Instant>, now: Instant) {
         let (endpoint, method, elapsed) =
             (&self.state.connection.endpoint, self.state.method(), now - self.arrived);
-        if let Some(started) = started.filter(|_| elapsed >= endpoint.log.slow_call && !method.is_stream())
+        if let Some(started) =
+            started.filter(|_| elapsed >= endpoint.log.slow_call && !method.kind().is_streaming())
             && endpoint.log.allows(now)
         {
             let ((protocol, method), user) = (names(method.info), self.state.user().claimed_name());

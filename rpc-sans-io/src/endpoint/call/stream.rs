@@ -13,9 +13,9 @@ use rpc_proto::{CallContext, ErrorKind, Outcome};
 use super::Incoming;
 use crate::endpoint::budget::LARGE_REPLY;
 use crate::endpoint::calls::{Progress, StreamEntry, Ticket};
-use crate::endpoint::state::State;
+use crate::endpoint::state::{STREAM_BACKLOG, State};
 use crate::endpoint::sync::catch_panic;
-use crate::endpoint::{Output, Placement};
+use crate::endpoint::{Output, Placement, Shared};
 use crate::server::{Packer, Producer};
 
 /// How many bytes of items an async source may yield before they are queued.
@@ -53,6 +53,8 @@ pub(super) struct StreamSender {
     packer: Packer,
     /// What the source said when it was last polled.
     size_hint: (usize, Option<usize>),
+    /// What its connection had unsent when it last queued items.
+    unsent: usize,
 }
 
 enum Ending {
@@ -66,7 +68,7 @@ impl StreamSender {
     pub(super) fn new(mut call: Box<Incoming>) -> Self {
         call.body.reuse();
         let producer = Producer::new(call.state.replier, call.state.first_credit);
-        Self { packer: Packer::new(&producer), producer, call, size_hint: (0, None) }
+        Self { packer: Packer::new(&producer), producer, call, size_hint: (0, None), unsent: 0 }
     }
 
     /// Sends items for as long as there is credit, the source has any and the time slice lasts. It looks at
@@ -77,11 +79,13 @@ impl StreamSender {
         let mut looked_at = self.call.state.now();
         let slice_ends = looked_at + TIME_SLICE;
         self.size_hint = catch_panic(|| source.size_hint()).unwrap_or_default();
-        let (mut is_dry, mut until_look) = (false, *untimed);
+        let (mut is_dry, mut until_look, first) = (false, *untimed, self.producer.count());
         loop {
             match self.queue_items(Some(cx.waker())) {
                 None => return Poll::Ready(Ending::Abandoned),
                 Some(may_send) if !may_send || is_dry => return Poll::Pending,
+                // Each wake-up is good for some items, so that no stream starves another.
+                Some(_) if self.producer.count() > first && self.waits_for_backlog() => return Poll::Pending,
                 Some(_) if looked_at > slice_ends => {
                     cx.waker().wake_by_ref();
                     return Poll::Pending;
@@ -109,6 +113,16 @@ impl StreamSender {
         }
     }
 
+    /// Whether so much is unsent that the source should rest. The stream is woken when that has changed.
+    fn waits_for_backlog(&self) -> bool {
+        self.unsent >= STREAM_BACKLOG
+            && self.call.state.connection.update(|state| {
+                let must_wait = state.pipe.unsent() >= STREAM_BACKLOG;
+                state.has_backlogged_streams |= must_wait;
+                must_wait
+            })
+    }
+
     /// Adds the source's next frame to those gathered. Gives how the stream ends, if it does.
     #[inline]
     fn gather(&mut self, source: &mut impl Source, cx: &mut Context<'_>) -> Poll<Option<Ending>> {
@@ -134,9 +148,8 @@ impl StreamSender {
         if frames.len() >= LARGE_REPLY {
             call.method().has_large_replies.store(true, Relaxed);
         }
-        let mut unsent = 0;
         let may_send = connection.update(|state| {
-            let stream = state.open_stream(call.ticket)?;
+            let stream = state.open_stream(call.ticket, &connection.endpoint)?;
             self.producer.grant(stream.credit);
             let (least_left, most_left) = self.size_hint;
             let (sent, has_credit) = (self.producer.count(), self.producer.has_credit());
@@ -147,7 +160,7 @@ impl StreamSender {
                 stream.waker = Some(waker.clone());
             }
             state.queue(frames);
-            unsent = state.pipe.unsent();
+            self.unsent = state.pipe.unsent();
             let is_clogged = state.is_clogged(&connection.endpoint);
             if is_clogged {
                 // Streams are woken when this flag falls. Another thread may free the budget before `update`
@@ -157,7 +170,7 @@ impl StreamSender {
             Some(self.producer.has_credit() && !is_clogged)
         });
         frames.clear();
-        if unsent >= WRITTEN_EARLY {
+        if self.unsent >= WRITTEN_EARLY {
             connection.wakeup.write_now(&Output(connection.clone()));
         }
         may_send
@@ -201,10 +214,8 @@ impl DeferredStream for StreamSender {
         }
         let polled = self.gather(source, &mut Context::from_waker(Waker::noop()));
         let Poll::Ready(Some(ending)) = polled else { return self.queue_items(None).is_some() };
-        self.call
-            .state
-            .connection
-            .update_quietly(|state| state.open_stream(self.call.state.ticket).is_some());
+        let (connection, ticket) = (&self.call.state.connection, self.call.state.ticket);
+        connection.update_quietly(|state| state.open_stream(ticket, &connection.endpoint).is_some());
         self.end(ending);
         false
     }
@@ -216,13 +227,13 @@ impl DeferredStream for StreamSender {
 
 impl State {
     /// A stream that is still in the table. If its client has not been told that it is open, this does so.
-    pub(super) fn open_stream(&mut self, ticket: Ticket) -> Option<&mut StreamEntry> {
+    pub(super) fn open_stream(&mut self, ticket: Ticket, shared: &Shared) -> Option<&mut StreamEntry> {
         let entry = self.calls.get(ticket)?;
-        let stream = entry.stream.as_deref_mut()?;
-        if !core::mem::replace(&mut stream.is_open, true) {
+        if !core::mem::replace(&mut entry.stream.as_mut()?.is_open, true) {
             // This frame is too short to pass any limit that a call has.
             let _ = entry.replier.open(0, self.pipe.frames());
+            self.open_upload(ticket, shared);
         }
-        Some(stream)
+        self.calls.get(ticket)?.stream.as_deref_mut()
     }
 }

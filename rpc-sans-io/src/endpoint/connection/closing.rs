@@ -84,7 +84,7 @@ impl Connection {
             let was_idle = state.calls.all.calls + state.pipe.unsent() == 0;
             self.machine.iter().for_each(|machine| machine.go_away(state.pipe.frames()));
             end_streams(state, endpoint, |entry| {
-                entry.stream.iter_mut().for_each(|stream| stream.sent_at_last_look = stream.progress.sent);
+                entry.stream.iter_mut().for_each(|stream| stream.sent_at_last_look = stream.progress().sent);
                 endpoint.methods[entry.ticket.method].info.is_some_and(|info| info.cancellable)
             });
             was_idle
@@ -377,7 +377,7 @@ impl Drain {
     /// left than it could send in time, or because half of the time is gone and it has no known end.
     fn gives_up(&self, entry: &mut Entry, endpoint: &Shared, now: Instant) -> bool {
         let Some(stream) = &mut entry.stream else { return false };
-        let progress = stream.progress;
+        let progress = stream.progress();
         if now >= self.next_look {
             let sent = progress.sent - core::mem::replace(&mut stream.sent_at_last_look, progress.sent);
             let looks_left = (self.deadline - now).div_duration_f64(self.stream_wait);

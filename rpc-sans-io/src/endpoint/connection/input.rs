@@ -179,6 +179,14 @@ impl Connection {
                     state.to_wake.extend(stream.waker.take());
                 }
             }),
+            Some(server::Event::Pack { id, index, body }) => {
+                let len = body.len();
+                let pack = self.intake.take_body(len);
+                self.update(|state, endpoint| state.receive_upload(id, index, Some(pack), endpoint));
+            }
+            Some(server::Event::End { id, count }) => {
+                self.update(|state, endpoint| state.receive_upload(id, count, None, endpoint))
+            }
             None => self.input = Input::Drained,
         }
         Ok(None)
@@ -204,7 +212,7 @@ impl Connection {
         let limits = &self.config.limits;
         let machine = Server::for_opening(self.intake.inbox.unread(), self.shared.endpoint.incarnation)?;
         let machine = machine.with_max_frame(limits.max_frame).with_retention(limits.retry_cache_time);
-        Some(machine.with_extensions(Extensions::WINDOW))
+        Some(machine.with_extensions(Extensions::ALL))
     }
 
     /// Enters a call in the table, or answers that it is refused.
@@ -216,7 +224,7 @@ impl Connection {
         let body = self.intake.take_body(request.body_len);
         let timeout = request.timeout_ms.map(|millis| Duration::from_millis(millis.into()));
         let deadline = timeout.map_or(Instant::NEVER, |timeout| self.received_at + timeout);
-        if timeout.is_some() || request.credit > 0 {
+        if timeout.is_some() || request.credit > 0 || request.has_upload {
             self.latest_deadline = self.latest_deadline.max(deadline);
         }
         let (replier, shared) = (request.replier, &self.shared);
@@ -241,7 +249,8 @@ impl Connection {
             }
             let (len, bytes) = (request.body_len + request.header_len, body.held() + request.header_len);
             let ticket = found.and_then(|method| {
-                let arrival = Arrival { replier, method, deadline, len, bytes, credit: request.credit };
+                let Request { credit, has_upload, .. } = request;
+                let arrival = Arrival { replier, method, deadline, len, bytes, credit, has_upload };
                 state.calls.admit(arrival, endpoint)
             });
             if let Err(failure) = ticket {

@@ -21,6 +21,8 @@ use super::{Method, Schema, Type};
 pub struct Plan {
     key: Key,
     request: Program,
+    /// For the items of an upload.
+    item: Program,
     ok: Program,
     err: Program,
 }
@@ -55,6 +57,13 @@ impl Plan {
         Ok(out)
     }
 
+    /// The server's form of an item of the client's upload.
+    pub fn item(&self, body: &[u8]) -> Result<Vec<u8>, RpcError> {
+        let mut out = Vec::new();
+        translate(&self.item, body, &mut out).map_err(|fault| fault.into_error(Outcome::NotRun, ITEM))?;
+        Ok(out)
+    }
+
     /// Appends the client's form of the server's result or item.
     pub fn result(&self, body: &[u8], out: &mut Vec<u8>) -> Result<(), RpcError> {
         translate(&self.ok, body, out).map_err(|fault| fault.into_error(Outcome::Failed, RESULT))
@@ -78,14 +87,20 @@ impl Plan {
                 MethodKind::Unary => "an ordinary method",
                 MethodKind::OneWay => "one-way",
                 MethodKind::Stream => "a stream",
+                MethodKind::Upload => "an upload",
+                MethodKind::TwoWay => "a two-way stream",
             });
             let text = format!("it is {ours} in the client, and {theirs} in the server");
             findings.push(Finding { severity: Severity::Incompatible, is_in_request: true, text });
         }
-        let [sent, taken] = [calling, served].map(|method| Type::Struct(method.args.clone()));
+        let [sent, taken] = [calling, served].map(|method| Type::Struct(method.arguments().to_vec()));
+        let unit = Type::Tuple(Vec::new());
+        let [sent_item, taken_item] =
+            [calling, served].map(|method| method.upload().map_or(&unit, |it| &it.ty));
         let plan = Self {
             key: served.key,
-            request: Planner::request(client.view(&sent), server.view(&taken), &mut findings),
+            request: Planner::request("", client.view(&sent), server.view(&taken), &mut findings),
+            item: Planner::request(ITEM, client.view(sent_item), server.view(taken_item), &mut findings),
             ok: Planner::reply(RESULT, server.view(&served.ok), client.view(&calling.ok), &mut findings),
             err: Planner::reply(ERROR, server.view(&served.err), client.view(&calling.err), &mut findings),
         };
@@ -94,6 +109,7 @@ impl Plan {
 }
 
 /// What the path to a field starts with. In a request it starts with the argument's name.
+const ITEM: &str = "item";
 const RESULT: &str = "result";
 const ERROR: &str = "error";
 

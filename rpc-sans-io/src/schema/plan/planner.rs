@@ -78,8 +78,13 @@ pub(super) struct Planner<'a, 'f> {
 }
 
 impl<'a, 'f> Planner<'a, 'f> {
-    pub(super) fn request(written: View<'a>, read: View<'a>, findings: &'f mut Vec<Finding>) -> Program {
-        let root = Task { written, read, rules: Rules::Request, parent: None, name: "" };
+    pub(super) fn request(
+        name: &'a str,
+        written: View<'a>,
+        read: View<'a>,
+        findings: &'f mut Vec<Finding>,
+    ) -> Program {
+        let root = Task { written, read, rules: Rules::Request, parent: None, name };
         Self::run("client", "server", root, findings)
     }
 

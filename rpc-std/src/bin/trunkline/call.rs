@@ -2,16 +2,18 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::sync::mpsc;
 
 use clap::Args;
-use rpc_sans_io::schema::{Method, Protocol, Schema, Type};
+use rpc_sans_io::schema::{Member, Method, Protocol, Schema, Type};
 use rpc_std::method::MethodKind;
 use rpc_std::wire::{Buffer, Target};
-use rpc_std::{Client, Error, ErrorKind};
+use rpc_std::{Answer, Client, Error, ErrorKind};
 
 use crate::description;
 use crate::failure::Failure;
 use crate::from_json::{self, Mismatch};
+use crate::input;
 use crate::server::Server;
 use crate::to_json;
 use crate::types::{joined, with_named_errors};
@@ -25,6 +27,7 @@ pub(crate) const AFTER_HELP: &str = r#"JSON for each kind of type:
   enum                   Empty   '{"Circle": 2.5}'
 
 A string needs its quotes only inside other JSON, or where it would be JSON without them.
+An upload reads standard input: its bytes if the item is bytes, and otherwise an item from each line.
 A stream prints a line for each item. A handler's error goes to standard error, as JSON."#;
 
 /// The most names that an error offers in place of a wrong one.
@@ -39,6 +42,14 @@ pub(crate) struct Call {
     /// One JSON value for each argument
     #[arg(value_name = "ARG")]
     args: Vec<String>,
+    /// Takes the argument NAME from a file: its bytes or its text if NAME has such a type, and otherwise JSON
+    #[arg(long = "file", value_name = "NAME=PATH", value_parser = name_and_path)]
+    files: Vec<(String, String)>,
+}
+
+fn name_and_path(text: &str) -> Result<(String, String), &'static str> {
+    let (name, path) = text.split_once('=').ok_or("write the argument's name, `=` and the file's path")?;
+    Ok((name.trim().into(), path.into()))
 }
 
 /// A method with its arguments encoded.
@@ -57,12 +68,21 @@ pub(crate) type Reply = Result<Vec<u8>, Error<Vec<u8>>>;
 impl Call {
     pub(crate) fn run(self) -> Result<(), Failure> {
         if self.server.is_hadoop() {
-            return crate::hadoop::call(&self.server, &self.method, &self.args);
+            let mut args = self.args;
+            // A method of Hadoop's has one argument, whatever it is called.
+            for (_, path) in &self.files {
+                let unreadable = |error| Failure::Usage(format!("cannot read {path}: {error}"));
+                args.push(std::fs::read_to_string(path).map_err(unreadable)?);
+            }
+            return crate::hadoop::call(&self.server, &self.method, &args);
         }
         let client = self.server.client()?;
         let (call, mut out) = (self.prepare(&client)?, io::stdout().lock());
-        for reply in call.send(&client) {
-            let body = reply.map_err(|error| call.explain(error))?;
+        let (mistake, mistakes) = mpsc::channel();
+        let replies =
+            if call.method.kind.has_upload() { call.upload(&client, mistake) } else { call.send(&client) };
+        for reply in replies {
+            let body = reply.map_err(|error| mistakes.try_recv().unwrap_or_else(|_| call.explain(error)))?;
             writeln!(out, "{}", call.json(&call.method.ok, &body)?)?;
             out.flush()?;
         }
@@ -74,24 +94,38 @@ impl Call {
         let mut schema = with_named_errors(description::fetch(&self.server, client)?);
         let protocols = std::mem::take(&mut schema.protocols);
         let (name, method) = find(protocols, self.method.trim()).map_err(Failure::Usage)?;
-        let (wanted, given) = (method.args.len(), self.args.len());
+        let file_of =
+            |arg: &Member| self.files.iter().rfind(|(name, _)| *name == arg.name).map(|(_, path)| path);
+        let declared = schema.view(&method.ok).declare(method.arguments()).to_string();
+        if let Some((unknown, _)) =
+            self.files.iter().find(|(it, _)| method.arguments().iter().all(|arg| arg.name != *it))
+        {
+            return Err(Failure::Usage(format!(
+                "{name}({declared}) has no argument `{unknown}` to read from a file"
+            )));
+        }
+        let on_line: Vec<_> = method.arguments().iter().filter(|arg| file_of(arg).is_none()).collect();
+        let (wanted, given) = (on_line.len(), self.args.len());
         if given != wanted {
-            let (args, plural) =
-                (schema.view(&method.ok).declare(&method.args), if wanted == 1 { "" } else { "s" });
-            let missing = method.args.get(given).map_or_else(String::new, |arg| {
+            let plural = if wanted == 1 { "" } else { "s" };
+            let beside = if self.files.is_empty() { "" } else { " beside those from files" };
+            let missing = on_line.get(given).map_or_else(String::new, |arg| {
                 format!(": `{}: {}` is missing", arg.name, schema.view(&arg.ty))
             });
             return Err(Failure::Usage(format!(
-                "{name}({args}) takes {wanted} argument{plural}, but got {given}{missing}"
+                "{name}({declared}) takes {wanted} argument{plural}{beside}, but got {given}{missing}"
             )));
         }
-        let mut body = Vec::new();
-        for (arg, text) in method.args.iter().zip(&self.args) {
-            from_json::argument(schema.view(&arg.ty), unshield(text), &mut body.writer()).map_err(
-                |Mismatch { path, cause }| {
-                    Failure::Usage(format!("{name}: argument `{}{path}`: {cause}", arg.name))
-                },
-            )?;
+        let (mut body, mut words) = (Vec::new(), self.args.iter());
+        for arg in method.arguments() {
+            let (ty, out) = (schema.view(&arg.ty), &mut body.writer());
+            match file_of(arg) {
+                Some(path) => input::file(ty, path, out),
+                None => from_json::argument(ty, words.next().map_or("", |word| unshield(word)), out),
+            }
+            .map_err(|Mismatch { path, cause }| {
+                Failure::Usage(format!("{name}: argument `{}{path}`: {cause}", arg.name))
+            })?;
         }
         Ok(Prepared { name, method, schema, body })
     }
@@ -106,17 +140,31 @@ impl Prepared {
             MethodKind::OneWay => {
                 Box::new(client.raw_one_way(key, body).err().map(|error| Err(error.into())).into_iter())
             }
-            MethodKind::Unary => {
-                let answer = client.raw(Target::Key(key), body);
-                Box::new(std::iter::once(match answer.ended {
-                    Ok(()) => Ok(answer.body.to_vec()),
-                    Err(error) if error.kind() == ErrorKind::Application => {
-                        Err(Error::Application(answer.body.to_vec()))
-                    }
-                    Err(error) => Err(error.into()),
-                }))
-            }
+            _ => Box::new(std::iter::once(reply_in(client.raw(Target::Key(key), body)))),
         }
+    }
+
+    /// The same for a method with an upload, whose items a thread takes from standard input. If those are wrong, it
+    /// tells `mistake` before it cancels the call.
+    fn upload(&self, client: &Client, mistake: mpsc::Sender<Failure>) -> Box<dyn Iterator<Item = Reply>> {
+        let (key, body) = (self.method.key, self.body.clone());
+        let (mut sender, replies): (_, Box<dyn Iterator<Item = Reply>>) = if self.method.kind.returns_items()
+        {
+            let (sender, items) = client.raw_two_way(key, body);
+            (sender, Box::new(items))
+        } else {
+            let (sender, answer) = client.raw_upload(key, body);
+            (sender, Box::new(std::iter::once_with(|| reply_in(answer.wait()))))
+        };
+        let (name, schema) = (self.name.clone(), self.schema.clone());
+        let ty = self.method.upload().map_or(Type::Unknown, |item| item.ty.clone());
+        std::thread::spawn(move || match input::items(schema.view(&ty), |item| sender.send(item).is_ok()) {
+            Ok(()) => sender.end(),
+            Err(cause) => {
+                _ = mistake.send(Failure::Server(format!("{name}: {cause}: the call was cancelled")))
+            }
+        });
+        replies
     }
 
     pub(crate) fn explain(&self, error: Error<Vec<u8>>) -> Failure {
@@ -132,6 +180,14 @@ impl Prepared {
         let ty = self.schema.view(ty);
         to_json::line(ty, body)
             .map_err(|error| Failure::Server(format!("{}: the reply is no {ty}: {error}", self.name)))
+    }
+}
+
+fn reply_in(answer: Answer) -> Reply {
+    match answer.ended {
+        Ok(()) => Ok(answer.body.to_vec()),
+        Err(error) if error.kind() == ErrorKind::Application => Err(Error::Application(answer.body.to_vec())),
+        Err(error) => Err(error.into()),
     }
 }
 

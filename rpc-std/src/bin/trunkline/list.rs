@@ -80,11 +80,15 @@ fn signature(schema: &Schema, method: &Method) -> String {
     };
     let priority = if method.high_priority { "#[high_priority] " } else { "" };
     let (ok, err) = (schema.view(&method.ok), schema.view(&method.err));
-    let head = format!("{repeat}{priority}fn {}({})", method.name, ok.declare(&method.args));
+    let upload = method.upload().map(|item| format!("{}: Upload<{}>", item.name, ok.of(&item.ty)));
+    let params = method.arguments().chunks(1).map(|arg| ok.declare(arg).to_string()).chain(upload);
+    let head = format!("{repeat}{priority}fn {}({})", method.name, params.collect::<Vec<_>>().join(", "));
     match method.kind {
-        MethodKind::Unary => format!("{head} -> Result<{ok}, {err}>;"),
+        MethodKind::Unary | MethodKind::Upload => format!("{head} -> Result<{ok}, {err}>;"),
         MethodKind::OneWay => format!("#[one_way] {head};"),
-        MethodKind::Stream => format!("{head} -> impl Iterator<Item = Result<{ok}, {err}>>;"),
+        MethodKind::Stream | MethodKind::TwoWay => {
+            format!("{head} -> impl Iterator<Item = Result<{ok}, {err}>>;")
+        }
     }
 }
 

@@ -68,8 +68,12 @@ impl Load {
             ));
         }
         let client = self.call.server.client()?;
+        let call = self.call.prepare(&client)?;
+        if call.method.kind.has_upload() {
+            return Err(Failure::Usage("a method with an upload cannot be repeated: use `call`".into()));
+        }
         let run = Run {
-            call: self.call.prepare(&client)?,
+            call,
             started: Instant::now(),
             calls: self.calls.unwrap_or(if self.duration.is_some() { u64::MAX } else { DEFAULT_CALLS }),
             duration: self.duration.unwrap_or(Duration::MAX),

@@ -7,6 +7,7 @@ mod description;
 mod failure;
 mod from_json;
 mod hadoop;
+mod input;
 mod list;
 mod load;
 mod ping;

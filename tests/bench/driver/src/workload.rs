@@ -20,7 +20,7 @@ impl Workload {
 
     /// Plain echo calls, which every system runs and the geometric mean covers.
     pub fn is_common(&self) -> bool {
-        !self.tls && self.load.shape != Shape::Stream
+        !self.tls && matches!(self.load.shape, Shape::Calls | Shape::Threads)
     }
 }
 
@@ -34,6 +34,8 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::new("tls-pipelined", "128 in flight, 32 B", PIPELINED).over_tls(),
     Workload::new("tls-64k", "8 in flight, 64 KiB", LARGE).over_tls(),
     Workload::new("stream", "items of 32 B", Load { shape: Shape::Stream, ..SERIAL }),
+    Workload::new("upload", "items of 64 KiB", Load { shape: Shape::Upload, size: 64 << 10, ..SERIAL }),
+    Workload::new("two-way", "items of 32 B, sent back", Load { shape: Shape::TwoWay, ..SERIAL }),
 ];
 
 const SERIAL: Load = Load { shape: Shape::Calls, connections: 1, in_flight: 1, size: 32 };

@@ -59,14 +59,17 @@ impl Lane {
     /// Marks the end of a call, and fails unless `reply` equals the request.
     #[inline]
     pub fn finish(&mut self, reply: &[u8]) -> Result {
+        self.count();
+        if reply == self.request { Ok(()) } else { Err("a reply differs from its request".into()) }
+    }
+
+    /// Marks the end of a call that has no reply to check.
+    #[inline]
+    pub fn count(&mut self) {
         if let Some(started) = self.started.take() {
             self.samples.push(started.elapsed());
         }
-        if reply != self.request {
-            return Err("a reply differs from its request".into());
-        }
         self.calls += usize::from(self.shared.phase() == Phase::Measuring);
-        Ok(())
     }
 }
 

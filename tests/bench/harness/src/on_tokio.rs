@@ -26,6 +26,16 @@ pub trait Peer: Clone + Send + 'static {
     fn stream(self, _lane: Lane) -> impl Future<Output = Result> + Send {
         async { Err("this system has no streams".into()) }
     }
+
+    /// Uploads the lane's request until the run is over, and checks that all has arrived.
+    fn upload(self, _lane: Lane) -> impl Future<Output = Result> + Send {
+        async { Err("this system has no uploads".into()) }
+    }
+
+    /// Sends the lane's request as fast as it is taken, and passes what comes back through the lane.
+    fn two_way(self, _lane: Lane) -> impl Future<Output = Result> + Send {
+        async { Err("this system has no two-way streams".into()) }
+    }
 }
 
 /// Runs one end of a peer, on the multi-thread runtime if the variant names `multi-thread`. With
@@ -65,6 +75,8 @@ fn spawn(shape: Shape, client: impl Peer, lane: Lane) -> JoinHandle<Result> {
         Shape::Calls => task::spawn(echo(client, lane)),
         Shape::Threads => task::spawn_blocking(|| Handle::current().block_on(echo(client, lane))),
         Shape::Stream => task::spawn(client.stream(lane)),
+        Shape::Upload => task::spawn(client.upload(lane)),
+        Shape::TwoWay => task::spawn(client.two_way(lane)),
     }
 }
 

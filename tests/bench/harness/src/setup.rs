@@ -66,6 +66,10 @@ pub enum Shape {
     Threads,
     /// One call, whose request the server repeats as an endless stream.
     Stream,
+    /// One call, which sends its request again and again. The server answers with the sum of their lengths.
+    Upload,
+    /// The same, but the server sends each item back.
+    TwoWay,
 }
 
 /// A directory with a self-signed certificate and its key.

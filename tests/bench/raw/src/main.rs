@@ -40,7 +40,7 @@ fn call(setup: &Setup, address: SocketAddr, lanes: Vec<Vec<Lane>>) -> Result {
         match setup.load.shape {
             Shape::Calls => pipeline(reader, writer, lanes),
             Shape::Threads => share(reader, writer, lanes),
-            Shape::Stream => Err("raw has no streams".into()),
+            Shape::Stream | Shape::Upload | Shape::TwoWay => Err("raw has no streams".into()),
         }
     })
 }

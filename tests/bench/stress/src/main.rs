@@ -6,6 +6,7 @@ mod memory;
 mod service;
 mod soak;
 mod subject;
+mod transfer;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -61,7 +62,9 @@ fn main() -> Result<ExitCode> {
     }
     println!("| Figure | Target | native, blocking | native, async | Hadoop, blocking | Hadoop, async |");
     println!("|---|---|---|---|---|---|");
-    let mut is_met = loads(Duration::from_secs(options.seconds))?;
+    // These come first, while this process has no freed memory that would hide its growth.
+    let mut is_met = transfers()?;
+    is_met &= loads(Duration::from_secs(options.seconds))?;
     is_met &= leavers()?;
     if options.soak_seconds > 0 {
         let rows = [
@@ -74,6 +77,21 @@ fn main() -> Result<ExitCode> {
         is_met &= report(rows, soaks.map(|soak| soak.join().expect("a soak has panicked")))?;
     }
     Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn transfers() -> Result<bool> {
+    let mut is_met = true;
+    for (name, way) in [("Uploading", transfer::Way::Up), ("Downloading", transfer::Way::Down)] {
+        let server = format!("{name} 1 GiB: the server's MiB");
+        let rows = [
+            (&*server, Target::AtMost(32.0)),
+            ("The client's MiB", Target::AtMost(32.0)),
+            ("With 25 ms of delay each way: MB/s", Target::AtLeast(100.0)),
+        ];
+        let native = SETUPS.into_iter().filter(|setup| setup.wire == Dialect::Native);
+        is_met &= report(rows, native.map(|setup| transfer::run(setup, way)))?;
+    }
+    Ok(is_met)
 }
 
 fn loads(time: Duration) -> Result<bool> {

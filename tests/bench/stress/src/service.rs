@@ -7,8 +7,11 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
 use rpc_smol::writable::Text;
-use rpc_smol::{RemoteError, Reply, Server, Stream, service};
+use rpc_smol::{AsyncUpload, RemoteError, Reply, Server, Stream, Upload, service};
+use smol::stream::StreamExt;
 
+/// The length of each item of a download or an upload.
+pub const CHUNK: usize = 64 << 10;
 const WORK: Duration = Duration::from_millis(2);
 
 static COUNTED: AtomicI32 = AtomicI32::new(0);
@@ -41,6 +44,9 @@ pub trait Native {
     /// Takes longer than sending it does.
     #[one_way]
     fn note(&self);
+    fn download(&self, chunks: usize) -> impl Iterator<Item = Result<Vec<u8>, RemoteError>>;
+    /// Gives how many bytes have come.
+    fn store(&self, chunks: Upload<Vec<u8>>) -> Result<usize, RemoteError>;
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -163,15 +169,31 @@ impl Native for NativeHandler {
         spin(Duration::from_micros(3));
         COUNTED.fetch_add(1, Relaxed);
     }
+
+    fn download(&self, chunks: usize) -> impl Iterator<Item = Result<Vec<u8>, RemoteError>> {
+        std::iter::repeat_n(Ok(vec![1; CHUNK]), chunks)
+    }
+
+    fn store(&self, chunks: Upload<Vec<u8>>) -> Result<usize, RemoteError> {
+        chunks.map(|chunk| Ok(chunk?.len())).sum()
+    }
 }
 
 impl AsyncNative for NativeHandler {
-    fn compute(&self) -> impl Stream<Item = Result<u32, u32>> + Unpin {
+    fn compute(&self) -> impl Stream<Item = Result<u32, u32>> {
         smol::stream::iter(Native::compute(self))
     }
 
     async fn note(&self) {
         smol::Timer::after(WORK).await;
         Native::note(self);
+    }
+
+    fn download(&self, chunks: usize) -> impl Stream<Item = Result<Vec<u8>, RemoteError>> {
+        smol::stream::iter(Native::download(self, chunks))
+    }
+
+    async fn store(&self, mut chunks: AsyncUpload<Vec<u8>>) -> Result<usize, RemoteError> {
+        Ok(chunks.try_fold(0, |total, chunk| Ok(total + chunk.len())).await?)
     }
 }

@@ -23,7 +23,7 @@ pub struct Setup {
 
 pub struct Subject {
     process: Child,
-    address: String,
+    pub address: String,
     wire: Dialect,
 }
 
@@ -72,12 +72,12 @@ impl Subject {
 
     /// Its resident bytes.
     pub fn resident(&self) -> Result<f64> {
-        self.status("VmRSS:")
+        status(self.process.id(), "VmRSS:")
     }
 
     /// The most that it has had resident.
     pub fn peak(&self) -> Result<f64> {
-        self.status("VmHWM:")
+        status(self.process.id(), "VmHWM:")
     }
 
     /// The time that its threads have run.
@@ -90,15 +90,16 @@ impl Subject {
         Ok(Duration::from_nanos(nanos))
     }
 
-    fn status(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let kib = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("the server has exited")?;
-        Ok(kib.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
-    }
-
     fn machine(&self) -> Machine<Dialect, (), Growable> {
         Machine::new(self.wire, [1; 16])
     }
+}
+
+/// A count of bytes from a process's status.
+pub fn status(process: u32, field: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("the process has exited")?;
+    Ok(kib.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }
 
 impl Drop for Subject {

@@ -3,6 +3,9 @@
 use std::fs;
 use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use futures::stream;
@@ -11,11 +14,11 @@ use harness::{Lane, Result, Setup, Tls};
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig};
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
-use proto::Payload;
 use proto::echo_client::EchoClient;
 use proto::echo_server::{Echo, EchoServer};
+use proto::{Payload, Total};
 
 mod proto {
     tonic::include_proto!("echo");
@@ -36,6 +39,7 @@ type Reply<T> = std::result::Result<T, Status>;
 #[tonic::async_trait]
 impl Echo for Handler {
     type RepeatStream = stream::Repeat<Reply<Payload>>;
+    type RelayStream = Streaming<Payload>;
 
     async fn echo(&self, request: Request<Payload>) -> Reply<Response<Payload>> {
         Ok(Response::new(request.into_inner()))
@@ -43,6 +47,18 @@ impl Echo for Handler {
 
     async fn repeat(&self, request: Request<Payload>) -> Reply<Response<Self::RepeatStream>> {
         Ok(Response::new(stream::repeat(Ok(request.into_inner()))))
+    }
+
+    async fn store(&self, request: Request<Streaming<Payload>>) -> Reply<Response<Total>> {
+        let (mut items, mut bytes) = (request.into_inner(), 0);
+        while let Some(item) = items.message().await? {
+            bytes += item.body.len() as u64;
+        }
+        Ok(Response::new(Total { bytes }))
+    }
+
+    async fn relay(&self, request: Request<Streaming<Payload>>) -> Reply<Response<Self::RelayStream>> {
+        Ok(Response::new(request.into_inner()))
     }
 }
 
@@ -82,14 +98,35 @@ impl Peer for Client {
         Ok(self.0.echo(Payload { body }).await?.into_inner().body)
     }
 
-    async fn stream(mut self, mut lane: Lane) -> Result {
+    async fn stream(mut self, lane: Lane) -> Result {
         let body = lane.request().clone();
-        let mut items = self.0.repeat(Payload { body }).await?.into_inner();
-        while lane.start() {
-            lane.finish(&items.message().await?.ok_or("the stream ended")?.body)?;
-        }
-        Ok(())
+        read(self.0.repeat(Payload { body }).await?.into_inner(), lane).await
     }
+
+    async fn upload(mut self, mut lane: Lane) -> Result {
+        let sent = Arc::new(AtomicU64::new(0));
+        let counted = sent.clone();
+        let items = std::iter::from_fn(move || {
+            lane.count();
+            let body = lane.start().then(|| lane.request().clone())?;
+            counted.fetch_add(body.len() as u64, Relaxed);
+            Some(Payload { body })
+        });
+        let total = self.0.store(stream::iter(items)).await?.into_inner().bytes;
+        if total == sent.load(Relaxed) { Ok(()) } else { Err("a part of the upload is missing".into()) }
+    }
+
+    async fn two_way(mut self, lane: Lane) -> Result {
+        let body = lane.request().clone();
+        read(self.0.relay(stream::repeat(Payload { body })).await?.into_inner(), lane).await
+    }
+}
+
+async fn read(mut items: Streaming<Payload>, mut lane: Lane) -> Result {
+    while lane.start() {
+        lane.finish(&items.message().await?.ok_or("the stream ended")?.body)?;
+    }
+    Ok(())
 }
 
 fn frame_size(setup: &Setup) -> Option<u32> {

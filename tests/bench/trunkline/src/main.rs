@@ -61,6 +61,8 @@ fn call(setup: &Setup, address: SocketAddr, connections: Vec<Vec<Lane>>) -> Resu
     let java = |lane: &Lane| Payload { body: lane.request().clone() };
     match setup.load.shape {
         Shape::Stream => harness::on_threads(lanes, |(client, lane)| stream(&client, lane)),
+        Shape::Upload => harness::on_threads(lanes, |(client, lane)| upload(&client, lane)),
+        Shape::TwoWay => harness::on_threads(lanes, |(client, lane)| two_way(&client, lane)),
         Shape::Calls if lanes.len() > 1 && is_hadoop => pipeline(
             lanes,
             |client, lane| JavaEchoProxy::new(client).echo(java(lane)),
@@ -104,8 +106,31 @@ fn pipeline<C, R: AsRef<[u8]>>(
     Ok(())
 }
 
-fn stream(client: &Client, mut lane: Lane) -> Result {
-    let mut items = EchoProxy::new(client).repeat(lane.request().to_vec());
+fn stream(client: &Client, lane: Lane) -> Result {
+    read(EchoProxy::new(client).repeat(lane.request().to_vec()), lane)
+}
+
+fn upload(client: &Client, mut lane: Lane) -> Result {
+    let ((mut sender, total), mut sent) = (EchoProxy::new(client).store(), 0);
+    while lane.start() {
+        sender.send(lane.request())?;
+        sent += lane.request().len() as u64;
+        lane.count();
+    }
+    sender.end();
+    if total.wait()? == sent { Ok(()) } else { Err("a part of the upload is missing".into()) }
+}
+
+fn two_way(client: &Client, lane: Lane) -> Result {
+    let ((mut sender, items), body) = (EchoProxy::new(client).relay(), lane.request().to_vec());
+    std::thread::spawn(move || while sender.send(&body).is_ok() {});
+    read(items, lane)
+}
+
+fn read(
+    mut items: impl Iterator<Item = std::result::Result<Vec<u8>, rpc_std::Error>>,
+    mut lane: Lane,
+) -> Result {
     while lane.start() {
         lane.finish(&items.next().ok_or("the stream ended")??)?;
     }

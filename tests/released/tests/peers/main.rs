@@ -12,6 +12,7 @@
 mod client;
 mod command;
 mod firmware;
+mod newer;
 mod programs;
 #[path = "../../src/protocol.rs"]
 mod protocol;

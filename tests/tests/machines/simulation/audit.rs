@@ -21,6 +21,9 @@ pub(super) struct Record {
     pub(super) ticket: Ticket,
     pub(super) batch: Items,
     items: u32,
+    /// How many items of its upload have been sent, while there are more to send. And whether the end has been.
+    pub(super) sent: Option<u32>,
+    pub(super) has_sent_end: bool,
     pub(super) ended: Option<Result<(), (ErrorKind, Outcome)>>,
     /// The server that last read a copy, and the latest deadline that any copy has stated.
     server: Option<usize>,
@@ -42,6 +45,8 @@ impl Record {
             ticket,
             batch: Items::default(),
             items: 0,
+            sent: info.is_some_and(|info| info.kind.has_upload()).then_some(0),
+            has_sent_end: false,
             ended: None,
             server: None,
             expires: Instant::ZERO,
@@ -65,13 +70,13 @@ impl Record {
 
     pub(super) fn end(&mut self, number: usize, wire: Dialect, mut answer: Answer) {
         match (&answer.ended, self.info.map(|info| info.kind)) {
-            (Ok(()), Some(MethodKind::Unary)) => {
+            (Ok(()), Some(MethodKind::Unary | MethodKind::Upload)) => {
                 assert!(
                     Unmarked::decode_ok(wire, &mut answer.body) == Ok(reply_to(number)),
                     "another call's reply"
                 )
             }
-            (Ok(()), Some(MethodKind::Stream)) => {
+            (Ok(()), Some(MethodKind::Stream | MethodKind::TwoWay)) => {
                 assert_eq!(self.items, stream_len(number), "a stream ended quietly")
             }
             _ => {}
@@ -100,6 +105,15 @@ impl World {
         assert!(self.now < call.expires, "an expired call has started: {call:?}");
         call.starts += 1;
         call.runs += u32::from(has_effect);
+    }
+
+    pub(super) fn note_upload(&mut self, number: usize, count: u32) {
+        let call = &self.calls[number];
+        assert!(
+            call.has_sent_end && count == stream_len(number),
+            "an upload ended quietly, or out of order: {call:?}"
+        );
+        self.note("whole uploads");
     }
 
     /// The checks for when all is quiet.

@@ -6,15 +6,16 @@ use std::task::Poll;
 use std::time::Duration;
 
 use rpc_sans_io::method::{Method, MethodKind};
-use rpc_sans_io::pool::{Action, LinkId, Options, Pool, Request, Settings};
+use rpc_sans_io::pool::{Action, Item, LinkId, Options, Pack, Pool, Request, SendError, Settings};
 use rpc_sans_io::transport::Address;
 use rpc_sans_io::wire::Dialect;
-use rpc_sans_io::{ErrorKind, Instant, Outcome};
+use rpc_sans_io::{ErrorKind, Instant, Outcome, RpcError};
 
 use super::audit::Record;
 use super::network::CLIENT;
-use super::services::events_methods::{Feed, OneWay, Stream, Subscribe};
+use super::services::events_methods::{Feed, OneWay, Relay, Store, Stream, Subscribe};
 use super::services::ledger_methods::{AtMostOnce, Idempotent, Later, LongPoll, Unmarked, Urgent};
+use super::services::stream_len;
 use super::tasks::{Runtime, Signal};
 use super::{PORTS, RETENTION, World};
 
@@ -38,6 +39,13 @@ impl Drop for Socket {
     fn drop(&mut self) {
         self.1.send(Signal::SocketDropped(self.0));
     }
+}
+
+/// An item of a call's upload.
+fn item_of(number: usize, index: u32) -> Item {
+    let mut item = Item::default();
+    item.encode::<Store>(&(index, vec![0; [70_000, 5_000, 3, 3, 3, 3, 3][number % 7]])).unwrap();
+    item
 }
 
 impl World {
@@ -107,7 +115,7 @@ impl World {
     }
 
     fn random_kind(&mut self) -> u8 {
-        self.random.u8(..if self.wire == Dialect::Native { 17 } else { 10 })
+        self.random.u8(..if self.wire == Dialect::Native { 20 } else { 10 })
     }
 
     fn start_kind(&mut self, caller: usize, kind: u8) {
@@ -122,6 +130,8 @@ impl World {
             10 => world.start::<Stream>(caller),
             11 | 12 => world.start::<Feed>(caller),
             13 => world.start::<Subscribe>(caller),
+            14 | 15 => world.start::<Store>(caller),
+            16 => world.start::<Relay>(caller),
             _ => world.start::<OneWay>(caller),
         });
     }
@@ -134,7 +144,7 @@ impl World {
             _ => (15_000, 5),
         };
         let (number, timeout) = (self.calls.len(), self.up_to(longest));
-        let has_deadline = M::INFO.kind != MethodKind::Stream || self.random.bool();
+        let has_deadline = !M::INFO.kind.is_streaming() || self.random.bool();
         let mut options = self.callers[caller].options.clone();
         (options.timeout, options.waits) = (has_deadline.then_some(timeout), self.one_in(20));
         let request = Request::new::<M>(self.wire, &(number as i32, &vec![0; padding]), Arc::new(options));
@@ -165,7 +175,7 @@ impl World {
         self.after(timeout + Duration::from_nanos(1), move |world| {
             // A stream's consumer may be slow, and a client may have rested, but all others have been woken.
             let was_awake = world.callers[caller].rests_until + timeout < world.now;
-            if was_awake && world.calls[number].kind() != MethodKind::Stream {
+            if was_awake && !world.calls[number].kind().is_streaming() {
                 assert!(world.calls[number].ended.is_some(), "past its deadline: {:?}", world.calls[number]);
             }
             world.with_caller(caller, move |world| {
@@ -179,7 +189,8 @@ impl World {
     pub(super) fn wake_call(&mut self, number: usize) {
         let caller = self.calls[number].caller;
         let delay = match self.calls[number].kind() {
-            MethodKind::Stream => self.delay() * 10,
+            MethodKind::Stream | MethodKind::TwoWay => self.delay() * 10,
+            MethodKind::Upload => self.delay(),
             _ => Duration::ZERO,
         };
         self.after(delay, move |world| world.with_caller(caller, move |world| world.collect(number)));
@@ -187,6 +198,7 @@ impl World {
 
     /// Takes what a call has ready, and asks to be woken for the rest.
     fn collect(&mut self, number: usize) {
+        self.send_items(number);
         let call = &mut self.calls[number];
         let pool = &mut self.callers[call.caller].pool;
         while call.ended.is_none() {
@@ -195,6 +207,39 @@ impl World {
                 Poll::Ready(None) => call.take_items(self.wire),
                 Poll::Pending => {
                     *pool.waker_of(call.ticket).unwrap() =
+                        Some(self.runtime.waker(move || Signal::Answer(number)));
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Sends what a call's upload has room for, and asks to be woken for the rest. Now and then it gives up.
+    fn send_items(&mut self, number: usize) {
+        while let Some(index) = self.calls[number].sent.take() {
+            let (gives_up, call) = (self.one_in(200), &mut self.calls[number]);
+            let (pool, sender) = (&mut self.callers[call.caller].pool, call.ticket.sender());
+            if index == stream_len(number) {
+                call.has_sent_end = true;
+                return pool.end_upload(sender);
+            }
+            if gives_up {
+                return drop(pool.fail_upload(sender, RpcError::new(ErrorKind::Cancelled, Outcome::Unknown)));
+            }
+            match pool.poll_send(sender, &mut item_of(number, index)) {
+                Poll::Ready(Ok(_)) => {
+                    let mut pack = Pack::default();
+                    pool.open_pack(sender, &mut pack);
+                    let fits = |&index: &u32| pack.try_push(&item_of(number, index));
+                    let end = stream_len(number).min(index + 4);
+                    call.sent = Some(index + 1 + (index + 1..end).take_while(fits).count() as u32);
+                    pool.send_pack(sender, &mut pack);
+                }
+                Poll::Ready(Err(SendError::Stopped)) => self.note("stopped uploads"),
+                Poll::Ready(Err(SendError::Failed(_))) => {}
+                Poll::Pending => {
+                    call.sent = Some(index);
+                    *pool.waker_of(sender).unwrap() =
                         Some(self.runtime.waker(move || Signal::Answer(number)));
                     return;
                 }

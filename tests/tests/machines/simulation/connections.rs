@@ -7,7 +7,7 @@ use rpc_sans_io::Instant;
 use rpc_sans_io::endpoint::{Connection, Event, ReadBuffers};
 use rpc_sans_io::method::Method;
 use rpc_sans_io::server;
-use rpc_sans_io::wire::{Dialect, Inbox};
+use rpc_sans_io::wire::{Dialect, Extensions, Inbox};
 
 use super::network::SERVER;
 use super::services::is_numbered;
@@ -21,7 +21,7 @@ const BUDGET_RETRY: Duration = Duration::from_millis(20);
 const PREAMBLE: usize = 7;
 const ITEM: u8 = 0x16;
 const PACK: u8 = 0x1b;
-const FIRST_EXTENSION: u8 = 0x20;
+const WINDOW: u8 = 0x29;
 
 /// The server's end of a link.
 pub(super) struct Accepted {
@@ -81,7 +81,7 @@ impl World {
             has_read_eof: false,
             read_before: 0,
             paused_at: None,
-            tap: (server::Server::new(self.wire, 1), Inbox::default()),
+            tap: (server::Server::new(self.wire, 1).with_extensions(Extensions::ALL), Inbox::default()),
             frame_left: PREAMBLE,
         };
         self.accepted.insert(link, accepted);
@@ -251,9 +251,7 @@ impl World {
             *frame_left = len - count;
             progress.written += count;
             match kind {
-                Some(FIRST_EXTENSION..) => {
-                    _ = self.links[link].window_known_at.get_or_insert(start + len as u64)
-                }
+                Some(WINDOW) => _ = self.links[link].window_known_at.get_or_insert(start + len as u64),
                 Some(_) => progress.frames += 1,
                 None => {}
             }

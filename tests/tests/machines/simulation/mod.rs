@@ -143,6 +143,7 @@ impl World {
             Signal::SocketDropped(link) => self.close_socket(link, network::CLIENT, false),
             Signal::Started { number, has_effect } => self.note_start(number, has_effect),
             Signal::Running(number, is_running) => self.calls[number].is_running = is_running,
+            Signal::Uploaded(number, count) => self.note_upload(number, count),
             Signal::Note(what) => self.note(what),
         }
     }
@@ -198,6 +199,9 @@ const COVERED: &[&str] = &[
     "timed out",
     "whole streams",
     "broken streams",
+    "whole uploads",
+    "cut uploads",
+    "stopped uploads",
     "lost items",
     "feeds out of credit",
     "copies answered by a retry cache",

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rpc_sans_io::serve::Described;
 use rpc_sans_io::wire::{Dialect, Target};
-use rpc_sans_io::{Context, Feed, FeedError, RemoteError, Reply, service};
-use smol::stream::{self, Stream};
+use rpc_sans_io::{AsyncUpload, Context, Feed, FeedError, RemoteError, Reply, Upload, service};
+use smol::stream::{self, Stream, StreamExt};
 
 use super::tasks::{Runtime, Signal};
 
@@ -50,6 +50,22 @@ pub(super) trait Events {
         &self,
         number: i32,
         padding: &[u8],
+    ) -> impl Iterator<Item = Result<(u32, Vec<u8>), RemoteError>>;
+    /// Answers early for some numbers.
+    #[deferred]
+    fn store(
+        &self,
+        number: i32,
+        padding: &[u8],
+        items: Upload<(u32, Vec<u8>)>,
+    ) -> Result<Vec<u8>, RemoteError>;
+    /// Sends each item back.
+    #[deferred]
+    fn relay(
+        &self,
+        number: i32,
+        padding: &[u8],
+        items: Upload<(u32, Vec<u8>)>,
     ) -> impl Iterator<Item = Result<(u32, Vec<u8>), RemoteError>>;
 }
 
@@ -162,7 +178,7 @@ impl Handler {
     }
 
     /// The same items, each after `factor` delays.
-    fn slow_items(&self, number: i32, len: u32, factor: u32) -> impl Stream<Item = Item> + Unpin + use<> {
+    fn slow_items(&self, number: i32, len: u32, factor: u32) -> impl Stream<Item = Item> + use<> {
         Box::pin(stream::unfold(
             (self.clone(), self.items(number, len)),
             move |(handler, mut items)| async move {
@@ -171,6 +187,35 @@ impl Handler {
                 Some((items.next()?, (handler, items)))
             },
         ))
+    }
+
+    /// The items of an upload, each after some delay. The world is told of a clean end, and whether all were in order.
+    fn read(&self, number: i32, upload: AsyncUpload<(u32, Vec<u8>)>) -> impl Stream<Item = Item> + use<> {
+        let (runtime, declined) = (self.runtime.clone(), self.begin(self.port, number).err());
+        let items = stream::unfold((runtime, upload, 0), move |(runtime, mut upload, in_order)| async move {
+            runtime.work(number as u32 % 3).await;
+            let Some(item) = upload.next().await else {
+                runtime.send(Signal::Uploaded(number as usize, in_order));
+                return None;
+            };
+            item.iter()
+                .filter(|(index, _)| *index != in_order)
+                .for_each(|_| runtime.send(Signal::Uploaded(number as usize, u32::MAX)));
+            item.is_err().then(|| runtime.send(Signal::Note("cut uploads")));
+            Some((item.map_err(RemoteError::from), (runtime, upload, in_order + 1)))
+        });
+        stream::iter(declined.map(Err)).chain(items)
+    }
+
+    fn keep(
+        &self,
+        number: i32,
+        upload: AsyncUpload<(u32, Vec<u8>)>,
+    ) -> impl Future<Output = Result<Vec<u8>, RemoteError>> + use<> {
+        let items = self.read(number, upload).take(if number % 5 == 0 { 2 } else { usize::MAX });
+        async move {
+            Box::pin(items).try_for_each(|item| item.map(drop)).await.map(|()| reply_to(number as usize))
+        }
     }
 
     fn push(&self, number: i32, len: u32, factor: u32, mut feed: Feed<(u32, Vec<u8>), RemoteError>) {
@@ -278,6 +323,36 @@ impl Events for Handler {
     fn subscribe(&self, number: i32, _: &[u8], feed: Feed<(u32, Vec<u8>), RemoteError>) {
         self.push(number, u32::MAX, 100, feed);
     }
+
+    fn store(
+        &self,
+        number: i32,
+        _: &[u8],
+        items: Upload<(u32, Vec<u8>)>,
+        reply: Reply<Vec<u8>, RemoteError>,
+    ) {
+        let kept = self.keep(number, items.into());
+        self.spawn(async move { reply.send(kept.await) });
+    }
+
+    fn relay(
+        &self,
+        number: i32,
+        _: &[u8],
+        items: Upload<(u32, Vec<u8>)>,
+        mut feed: Feed<(u32, Vec<u8>), RemoteError>,
+    ) {
+        let mut items = Box::pin(self.read(number, items.into()));
+        self.spawn(async move {
+            while let Some(item) = items.next().await {
+                match item {
+                    Ok(item) => _ = feed.send_async(item).await,
+                    Err(error) => return feed.end(Err(error)),
+                }
+            }
+            feed.end(Ok(()));
+        });
+    }
 }
 
 impl AsyncEvents for Handler {
@@ -286,15 +361,33 @@ impl AsyncEvents for Handler {
         self.runtime.work(10).await;
     }
 
-    fn stream(&self, number: i32, _: &[u8]) -> impl Stream<Item = Item> + Unpin + use<'_> {
+    fn stream(&self, number: i32, _: &[u8]) -> impl Stream<Item = Item> + use<'_> {
         stream::iter(self.items(number, stream_len(number as usize)))
     }
 
-    fn feed(&self, number: i32, _: &[u8]) -> impl Stream<Item = Item> + Unpin + use<'_> {
+    fn feed(&self, number: i32, _: &[u8]) -> impl Stream<Item = Item> + use<'_> {
         self.slow_items(number, stream_len(number as usize), 1)
     }
 
-    fn subscribe(&self, number: i32, _: &[u8]) -> impl Stream<Item = Item> + Unpin + use<'_> {
+    fn subscribe(&self, number: i32, _: &[u8]) -> impl Stream<Item = Item> + use<'_> {
         self.slow_items(number, u32::MAX, 100)
+    }
+
+    async fn store(
+        &self,
+        number: i32,
+        _: &[u8],
+        items: AsyncUpload<(u32, Vec<u8>)>,
+    ) -> Result<Vec<u8>, RemoteError> {
+        self.keep(number, items).await
+    }
+
+    fn relay(
+        &self,
+        number: i32,
+        _: &[u8],
+        items: AsyncUpload<(u32, Vec<u8>)>,
+    ) -> impl Stream<Item = Item> + use<'_> {
+        self.read(number, items)
     }
 }

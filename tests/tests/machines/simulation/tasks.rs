@@ -34,6 +34,8 @@ pub(super) enum Signal {
     },
     /// A handler that answers later is at work on this call, or no longer.
     Running(usize, bool),
+    /// The handler of this call has seen its upload end cleanly, after so many items.
+    Uploaded(usize, u32),
     Note(&'static str),
 }
 
