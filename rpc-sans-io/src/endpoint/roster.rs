@@ -9,6 +9,7 @@
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::SeqCst;
 
 use rpc_proto::ErrorKind;
 use rpc_proto::wire::Failure;
@@ -59,11 +60,11 @@ impl Roster {
     }
 }
 
-/// The connection admits no call from now on, and ends in its next turn.
+/// The connection admits and starts no call from now on, and ends in its next turn.
 fn close_if_chosen(connection: &ConnectionState, choice: &Choice) -> bool {
     connection.info().is_some_and(|info| choice(&info))
         && connection.update(|state| {
             state.fault = Some(Failure::not_run(ErrorKind::Closing, "its program chose to close it").into());
-            !core::mem::replace(&mut state.is_dismissed, true)
+            !connection.is_dismissed.swap(true, SeqCst)
         })
 }

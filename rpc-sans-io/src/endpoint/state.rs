@@ -107,6 +107,8 @@ pub(super) struct ConnectionState {
     pub(super) is_clogged: AtomicBool,
     pub(super) has_held_calls: AtomicBool,
     pub(super) abandon_count: AtomicUsize,
+    /// Whether the program has closed the connection, so that no further call starts. It is set under the lock.
+    pub(super) is_dismissed: AtomicBool,
     /// Whether the client keeps to a window. It is set before the first call.
     pub(super) has_window: AtomicBool,
     /// Written by the call queue: its lane plus one, and whether it must stop reading calls.
@@ -133,8 +135,6 @@ pub(super) struct State {
     pub(super) admitted_while_clogged: usize,
     /// Why the connection must end, until the host's next turn takes it.
     pub(super) fault: Option<RpcError>,
-    /// Whether the program has closed the connection, so that it admits no further call.
-    pub(super) is_dismissed: bool,
     pub(super) awaited: Awaited,
     /// Whether the host is giving the connection a turn, or has been asked to.
     pub(super) is_attended: bool,
@@ -216,7 +216,6 @@ impl ConnectionState {
             window: None,
             admitted_while_clogged: 0,
             fault: None,
-            is_dismissed: false,
             awaited: Awaited::default(),
             is_attended: true,
             slot: Slot::Open,
@@ -234,6 +233,7 @@ impl ConnectionState {
             is_clogged: false.into(),
             has_held_calls: false.into(),
             abandon_count: 0.into(),
+            is_dismissed: false.into(),
             has_window: false.into(),
             lane: 0.into(),
             fills_queue: false.into(),

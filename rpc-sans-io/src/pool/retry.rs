@@ -47,6 +47,8 @@ pub(super) struct Attempts {
 pub(super) struct Memory {
     /// The one server that has it, on the native wire.
     pub(super) incarnation: Option<u64>,
+    /// That of the client's credentials. Others may name another user, whose calls the cache keeps apart.
+    pub(super) generation: u32,
     /// When it is no longer safe to count on.
     pub(super) until: Instant,
 }

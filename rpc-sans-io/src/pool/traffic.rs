@@ -318,18 +318,20 @@ impl Call {
             Some(welcome) => (Some(welcome.incarnation), Duration::from_millis(welcome.retention_ms.into())),
             None => (None, shared_cache.unwrap_or_default()),
         };
+        let generation = link.pipe.generation();
         if !self.attempts.may_have_run {
             // Half of the time is left for the retry's way to the server's handler.
-            self.attempts.memory =
-                (!retention.is_zero()).then(|| Memory { incarnation, until: now + retention / 2 });
-        } else if !self
-            .attempts
-            .memory
-            .is_some_and(|memory| memory.incarnation == incarnation && now < memory.until)
-        {
+            self.attempts.memory = (!retention.is_zero()).then(|| Memory {
+                incarnation,
+                generation,
+                until: now + retention / 2,
+            });
+        } else if !self.attempts.memory.is_some_and(|memory| {
+            (memory.incarnation, memory.generation) == (incarnation, generation) && now < memory.until
+        }) {
             self.attempts.memory = None;
             let error = RpcError::new(ErrorKind::ConnectionLost, Outcome::Unknown);
-            return Err(error.because("the server has restarted since, or may have forgotten the call"));
+            return Err(error.because("the server has restarted since, or may have forgotten the call, or the client has a new certificate"));
         }
         Ok(self.attempts.memory.and(incarnation).map(|incarnation| Once { incarnation, floor }))
     }

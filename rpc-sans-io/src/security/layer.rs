@@ -32,6 +32,11 @@ pub trait Layer: Send {
         0
     }
 
+    /// On a client, how often its credentials had been replaced when it was made.
+    fn generation(&self) -> u32 {
+        0
+    }
+
     /// On a client, a step of the handshake that may block. Run it, and then call `receive` with no input.
     fn poll_work(&mut self) -> Option<Work> {
         None

@@ -124,6 +124,14 @@ impl Pipe {
         self.secured.as_ref()?.layers.iter().rev().find_map(|layer| layer.identity())
     }
 
+    /// A number that differs between a client's connections if its credentials were replaced in between.
+    pub(crate) fn generation(&self) -> u32 {
+        self.secured
+            .iter()
+            .flat_map(|secured| &secured.layers)
+            .fold(0, |sum, layer| sum.wrapping_add(layer.generation()))
+    }
+
     /// How many received bytes the layers keep for unfinished frames.
     #[inline]
     pub fn held(&self) -> usize {

@@ -139,6 +139,7 @@ impl Server {
     pub async fn serve_until(&self, signal: impl IntoFuture) -> bool {
         signal.await;
         match self.shared.join_aside(self.stop()) {
+            Ok(_) if self.shared.has_current_thread() => true,
             Ok(ended) => ended.recv().await.unwrap_or(false),
             Err(_) => false,
         }
@@ -177,13 +178,11 @@ impl Shared {
 
     /// Joins the threads, or leaves that to another if this is one of them.
     fn finish(self: &Arc<Self>, stop: Stop) -> bool {
-        if ![&self.reader_threads, &self.pool_threads, &self.stream_threads]
-            .into_iter()
-            .any(Threads::has_current)
-        {
-            return self.join(stop);
-        }
-        self.join_aside(stop).is_ok()
+        if self.has_current_thread() { self.join_aside(stop).is_ok() } else { self.join(stop) }
+    }
+
+    fn has_current_thread(&self) -> bool {
+        [&self.reader_threads, &self.pool_threads, &self.stream_threads].into_iter().any(Threads::has_current)
     }
 
     /// Has a new thread [`join`](Self::join) the others, and send whether all went well.

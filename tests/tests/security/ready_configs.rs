@@ -69,6 +69,7 @@ fn a_servers_revocation_list_shuts_out_one_client_from_when_it_is_given() {
     let running = serve(tls.clone());
     assert_admitted!(running, "revoked by Certificate", secure(client_tls_as("revoked.pem")));
     tls.replace(with_lists(all("next-root.crl"))).unwrap();
+    assert!(tls.replace(mutual_tls()).unwrap_err().to_string().contains("cannot replace each other"));
     for wire in WIRES {
         assert_turned_away!(
             running,

@@ -1,9 +1,10 @@
 //! Replacing the certificates and roots of a running client or server.
 
 use std::net::TcpStream;
+use std::sync::mpsc;
 
 use rpc_smol::security::tls::ClientTls;
-use rpc_smol::{ErrorKind, Server};
+use rpc_smol::{ErrorKind, Outcome, Reply, Server};
 use trunkline_tests::wait::until;
 
 use crate::environment::pem;
@@ -46,6 +47,33 @@ fn a_running_client_follows_its_server_to_another_root() {
             assert_eq!(wait(vault.whoami()).unwrap(), "bob by Certificate");
         });
     }
+}
+
+#[rpc_smol::service]
+trait Bank {
+    #[at_most_once]
+    #[deferred]
+    fn pay(&self) -> Result<(), ()>;
+}
+
+impl Bank for mpsc::Sender<Reply<(), ()>> {
+    fn pay(&self, reply: Reply<(), ()>) {
+        self.send(reply).unwrap();
+    }
+}
+
+#[test]
+fn an_at_most_once_call_does_not_run_again_under_a_new_certificate() {
+    let (clients, (bank, payments)) = (client_tls_as("alice.pem"), mpsc::channel());
+    let server =
+        Server::builder().secure(mutual_tls()).service(BankService(bank)).bind("127.0.0.1:0").unwrap();
+    let client = rpc_std::Client::builder().secure(clients.clone()).connect(server.local_addr()).unwrap();
+    let paying = std::thread::spawn(move || BankProxy::new(client).pay());
+    let _first = payments.recv().unwrap();
+    clients.replace(client_tls_as("workload.pem")).unwrap();
+    server.close_connections(|_| true);
+    assert_eq!(paying.join().unwrap().unwrap_err().outcome(), Outcome::Unknown);
+    assert!(payments.try_recv().is_err(), "it ran twice");
 }
 
 #[test]

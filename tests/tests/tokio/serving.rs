@@ -5,10 +5,10 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rpc_smol::AsyncClient;
+use rpc_smol::{AsyncClient, Server};
 use smol::future::poll_once;
 
-use crate::worker::{Handler, PlainProxy, WorkerProxy, plain_server, runtimes};
+use crate::worker::{AsyncPlainService, Handler, PlainProxy, WorkerProxy, plain_server, runtimes};
 
 #[test]
 fn a_shutdown_leaves_the_runtime_free_to_finish_the_calls() {
@@ -34,7 +34,8 @@ fn a_shutdown_leaves_the_runtime_free_to_finish_the_calls() {
 
 #[test]
 fn the_blocking_form_serves_until_its_future_ends() {
-    let server = plain_server();
+    let server =
+        Server::builder().async_service(AsyncPlainService(Handler::new())).bind("127.0.0.1:0").unwrap();
     let plain = PlainProxy::new(AsyncClient::connect(server.local_addr()).unwrap());
     assert!(server.serve_until_blocking(async { assert_eq!(plain.echo(vec![1]).await.unwrap(), [1]) }));
     assert_eq!(server.stats().connections, 0);

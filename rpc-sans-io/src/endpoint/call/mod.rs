@@ -12,7 +12,7 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
 use core::pin::Pin;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::task::{self, Poll};
 use core::time::Duration;
 
@@ -146,6 +146,10 @@ impl Call {
     fn begin(self, now: Instant) -> Option<Box<Incoming>> {
         if self.0.state.is_abandoned() {
             self.refuse(Failure::not_run(ErrorKind::Cancelled, ""));
+            return None;
+        }
+        if self.connection().is_dismissed.load(SeqCst) && !self.is_one_way() {
+            self.refuse(Failure::not_run(ErrorKind::Closing, "its program chose to close it"));
             return None;
         }
         if self.0.state.deadline <= now {

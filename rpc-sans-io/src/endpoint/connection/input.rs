@@ -236,7 +236,7 @@ impl Connection {
             _ => found.as_ref().copied().map_err(RpcError::as_failure),
         };
         let (ticket, has_room, open_calls) = self.update(|state, endpoint| {
-            if state.is_dismissed {
+            if shared.is_dismissed.load(Relaxed) {
                 // Neither answered nor acknowledged: the connection's last frame says that it was not run.
                 return (None, true, 0);
             }

@@ -28,6 +28,8 @@ struct Settings {
     server_name: Option<ServerName<'static>>,
     /// The certificate in `config`, if it was given as PEM text.
     certificate: Option<OwnCertificate>,
+    /// How many replacements of a certificate have led to these.
+    generation: u32,
 }
 
 impl ClientTls {
@@ -52,7 +54,7 @@ impl ClientTls {
     pub fn from_config(config: impl Into<Arc<ClientConfig>>) -> Self {
         let mut config = config.into();
         Arc::make_mut(&mut config).resumption = Resumption::disabled();
-        Self::holding(Settings { config, server_name: None, certificate: None })
+        Self::holding(Settings { config, server_name: None, certificate: None, generation: 0 })
     }
 
     /// Shows `chain` to a server that asks for a certificate. The client's own certificate comes first.
@@ -81,7 +83,9 @@ impl ClientTls {
             ));
         }
         new.certificate.iter().try_for_each(|own| own.check_dates(&*new.config.time_provider))?;
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = new;
+        let mut settings = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        *settings =
+            Settings { generation: settings.generation.wrapping_add(new.has_certificate().into()), ..new };
         Ok(())
     }
 
@@ -121,7 +125,9 @@ impl Connector for ClientTls {
         let settings = self.settings();
         let name = settings.server_name.map_or_else(|| server_name(server.host), Ok).map_err(refused)?;
         let connection = ClientConnection::new(settings.config, name).map_err(refused)?;
-        Ok(Box::new(Session::new(connection.into(), None)))
+        let mut session = Session::new(connection.into(), None);
+        session.generation = settings.generation;
+        Ok(Box::new(session))
     }
 }
 

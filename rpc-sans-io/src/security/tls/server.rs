@@ -76,7 +76,7 @@ impl ServerTls {
 
     /// Gives all of `new`'s settings to every server that has a clone of this. Open connections stay as they are.
     ///
-    /// It fails, and changes nothing, if only one of the two takes users from certificates, or if `new` has a
+    /// It fails, and changes nothing, if only one of the two takes users from certificates or is a ready configuration, or if `new` has a
     /// certificate from PEM text that is not valid now.
     pub fn replace(&self, new: Self) -> io::Result<()> {
         let new = new.settings();
@@ -84,6 +84,12 @@ impl ServerTls {
         if new.client_roots.is_some() != self.authenticates() {
             return Err(invalid(
                 "a replacement cannot turn client certificates on or off: start a new server",
+            ));
+        }
+        // Whether a ready configuration demands a certificate cannot be seen.
+        if new.certificate.is_some() != self.settings().certificate.is_some() {
+            return Err(invalid(
+                "a ready configuration and settings from PEM text cannot replace each other: start a new server",
             ));
         }
         new.certificate.iter().try_for_each(|own| own.check_dates(&*new.config.time_provider))?;

@@ -26,6 +26,7 @@ pub(super) struct Session {
     /// Only on a server that requires certificates.
     client_roots: Option<Arc<ClientRoots>>,
     identity: Option<Identity>,
+    pub(super) generation: u32,
     /// Whether the peer has sent a byte.
     heard: bool,
     /// Whether the peer has sent data, which shows that it accepted the handshake.
@@ -34,7 +35,7 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(connection: Connection, client_roots: Option<Arc<ClientRoots>>) -> Self {
-        Self { connection, client_roots, identity: None, heard: false, accepted: false }
+        Self { connection, client_roots, identity: None, generation: 0, heard: false, accepted: false }
     }
 
     /// Tells a peer without TLS from one with a fault, and answers a plain client in a form that it reads.
@@ -138,6 +139,10 @@ impl Layer for Session {
 
     fn progress(&self) -> Progress {
         if self.connection.is_handshaking() { Progress::Handshaking } else { Progress::Transforming }
+    }
+
+    fn generation(&self) -> u32 {
+        self.generation
     }
 
     fn identity(&self) -> Option<&Identity> {

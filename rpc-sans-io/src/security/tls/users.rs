@@ -37,7 +37,11 @@ impl ClientRoots {
         let (own, intermediates) = chain.split_first()?;
         let certificate = Certificate::from_der(own).ok()?;
         let certificate = certificate.tbs_certificate();
-        if self.has_path(own, intermediates, |authority| authority.name_constraints.is_none()) {
+        let is_unconstrained = |authority: &TrustAnchor<'_>| authority.name_constraints.is_none();
+        // The program's verifier may have revoked the unconstrained twin of an authority that was sent.
+        let may_have_no_constraints =
+            self.are_enforced || intermediates.iter().all(|it| is_such(it, is_unconstrained));
+        if may_have_no_constraints && self.has_path(own, intermediates, is_unconstrained) {
             return common_name(certificate).or_else(|| first_alternative_name(certificate));
         }
         if !self.has_path(own, intermediates, may_issue_dns_names) {
@@ -60,11 +64,7 @@ impl ClientRoots {
         intermediates: &[CertificateDer<'_>],
         counts: fn(&TrustAnchor<'_>) -> bool,
     ) -> bool {
-        let is_kept = |certificate: &&CertificateDer<'_>| {
-            let mut parsed = RootCertStore::empty();
-            parsed.add((*certificate).clone()).is_ok() && parsed.roots.iter().all(counts)
-        };
-        let kept: Vec<_> = intermediates.iter().filter(is_kept).cloned().collect();
+        let kept: Vec<_> = intermediates.iter().filter(|it| is_such(it, counts)).cloned().collect();
         if self.are_enforced && kept.len() == intermediates.len() && self.roots.roots.iter().all(counts) {
             return true;
         }
@@ -73,6 +73,11 @@ impl ClientRoots {
             .build()
             .is_ok_and(|verifier| verifier.verify_client_cert(own, &kept, UnixTime::now()).is_ok())
     }
+}
+
+fn is_such(certificate: &CertificateDer<'_>, counts: fn(&TrustAnchor<'_>) -> bool) -> bool {
+    let mut parsed = RootCertStore::empty();
+    parsed.add(certificate.clone()).is_ok() && parsed.roots.iter().all(counts)
 }
 
 /// An authority that is limited to other kinds of name passes verification with any DNS name at all.
