@@ -245,7 +245,7 @@ impl Host {
 fn read(socket: &TcpStream, connection: &mut Connection, buffers: &mut ReadBuffers) -> bool {
     let Some(buffer) = connection.read_buffer(buffers, now()) else { return false };
     match socket.try_read_buf(buffer) {
-        Ok(0) => connection.handle_eof("the peer closed the connection", now()),
+        Ok(0) => connection.handle_end_of_stream(now()),
         Ok(count) => connection.handle_received(count, buffers, now()),
         Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
         Err(error) => connection.handle_eof(error, now()),

@@ -227,4 +227,5 @@ kinds! {
     21 TooLarge "message too large",
     22 Full "a fixed table or buffer is full",
     23 Unsupported "not supported",
+    24 Closed "the client closed the connection",
 }

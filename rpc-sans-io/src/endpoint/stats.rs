@@ -6,9 +6,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 use core::time::Duration;
 
+use rpc_proto::ErrorKind;
 use rpc_proto::method::MethodInfo;
 
 use super::Shared;
+use super::sync::Mutex;
 
 /// Each power of two of nanoseconds has this many bits' worth of buckets.
 const PRECISION: u32 = 3;
@@ -59,6 +61,11 @@ pub struct MethodStats {
     pub calls: u64,
     /// Those of them that failed.
     pub failures: u64,
+    /// The failures of each kind that has occurred.
+    pub failures_by_kind: Vec<(ErrorKind, u64)>,
+    /// The calls that were cut short because nobody waited for them any longer, such as a stream whose consumer
+    /// has left. They are no failures.
+    pub cancelled: u64,
     /// From being read to being run.
     pub queue_time: Percentiles,
     /// From being run to being answered.
@@ -175,58 +182,115 @@ impl Gauge {
 
 pub(super) struct MethodCounters {
     info: Option<&'static MethodInfo>,
-    failures: AtomicU64,
+    /// The calls that gave no value, by kind in the order of their first. It has at most one entry a kind.
+    errors: Mutex<Vec<ErrorCount>>,
     queue: Histogram,
     processing: Histogram,
     #[cfg(feature = "metrics")]
-    facade: ([metrics::Counter; 2], [metrics::Histogram; 2]),
+    facade: std::sync::OnceLock<MethodSeries>,
+}
+
+struct ErrorCount {
+    kind: ErrorKind,
+    count: Counter,
+}
+
+/// A method's series in the `metrics` facade, but for those of its errors.
+#[cfg(feature = "metrics")]
+struct MethodSeries {
+    calls: metrics::Counter,
+    queue: metrics::Histogram,
+    processing: metrics::Histogram,
 }
 
 impl MethodCounters {
     pub(super) fn new(info: Option<&'static MethodInfo>) -> Self {
-        #[cfg(feature = "metrics")]
-        let labels = [("protocol", names(info).0), ("method", names(info).1)];
-        Self {
+        let counters = Self {
             info,
-            failures: AtomicU64::new(0),
+            errors: Mutex::default(),
             queue: Histogram::new(),
             processing: Histogram::new(),
             #[cfg(feature = "metrics")]
-            facade: (
-                ["trunkline_calls_total", "trunkline_failures_total"]
-                    .map(|name| metrics::counter!(name, &labels)),
-                ["trunkline_queue_seconds", "trunkline_processing_seconds"]
-                    .map(|name| metrics::histogram!(name, &labels)),
-            ),
+            facade: std::sync::OnceLock::new(),
+        };
+        // Every server has Hadoop's version protocols, and most are never asked. Their series start with a call.
+        #[cfg(feature = "metrics")]
+        if !names(info).0.starts_with("org.apache.hadoop.ipc.") {
+            counters.series();
         }
+        counters
     }
 
     #[inline]
-    pub(super) fn record(&self, queued: Duration, processed: Duration, has_failed: bool) {
+    pub(super) fn record(&self, queued: Duration, processed: Duration, error: Option<ErrorKind>) {
         self.queue.record(queued);
         self.processing.record(processed);
-        if has_failed {
-            self.failures.fetch_add(1, Relaxed);
+        if let Some(kind) = error {
+            self.count_error(kind);
         }
         #[cfg(feature = "metrics")]
         {
-            let ([calls, failures], [queue, processing]) = &self.facade;
-            calls.increment(1);
-            failures.increment(has_failed.into());
-            queue.record(queued);
-            processing.record(processed);
+            let series = self.series();
+            series.calls.increment(1);
+            series.queue.record(queued);
+            series.processing.record(processed);
         }
     }
 
+    #[cold]
+    fn count_error(&self, kind: ErrorKind) {
+        let mut errors = self.errors.lock();
+        let index = errors.iter().position(|error| error.kind == kind).unwrap_or_else(|| {
+            let count = Counter {
+                total: AtomicU64::new(0),
+                #[cfg(feature = "metrics")]
+                facade: self.error_series(kind),
+            };
+            errors.push(ErrorCount { kind, count });
+            errors.len() - 1
+        });
+        errors[index].count.add(1);
+    }
+
+    #[cfg(feature = "metrics")]
+    #[inline]
+    fn series(&self) -> &MethodSeries {
+        self.facade.get_or_init(|| {
+            let labels = [("protocol", names(self.info).0), ("method", names(self.info).1)];
+            MethodSeries {
+                calls: metrics::counter!("trunkline_calls_total", &labels),
+                queue: metrics::histogram!("trunkline_queue_seconds", &labels),
+                processing: metrics::histogram!("trunkline_processing_seconds", &labels),
+            }
+        })
+    }
+
+    #[cfg(feature = "metrics")]
+    fn error_series(&self, kind: ErrorKind) -> metrics::Counter {
+        let (protocol, method) = names(self.info);
+        if kind == ErrorKind::Cancelled {
+            return metrics::counter!("trunkline_cancelled_total", "protocol" => protocol, "method" => method);
+        }
+        let kind = alloc::format!("{kind:?}");
+        metrics::counter!("trunkline_failures_total", "protocol" => protocol, "method" => method, "kind" => kind)
+    }
+
     fn snapshot(&self) -> Option<MethodStats> {
+        let mut failures_by_kind: Vec<_> =
+            self.errors.lock().iter().map(|error| (error.kind, error.count.get())).collect();
+        let cancelled = failures_by_kind
+            .extract_if(.., |(kind, _)| *kind == ErrorKind::Cancelled)
+            .map(|(_, count)| count)
+            .sum();
         let ((calls, processing_time), (protocol, method)) = (self.processing.summary()?, names(self.info));
-        let (version, failures) = (self.info.map_or(0, |info| info.version), self.failures.load(Relaxed));
         Some(MethodStats {
             protocol,
-            version,
+            version: self.info.map_or(0, |info| info.version),
             method,
             calls,
-            failures,
+            failures: failures_by_kind.iter().map(|(_, count)| count).sum(),
+            failures_by_kind,
+            cancelled,
             queue_time: self.queue.summary()?.1,
             processing_time,
         })

@@ -139,6 +139,9 @@ impl Peer {
                 self.is_readable = received.may_have_more || self.has_hung_up && received.count > 0;
                 self.connection.handle_received(received.count, buffers, now());
             }
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                self.connection.handle_end_of_stream(now())
+            }
             Err(error) => self.connection.handle_eof(error, now()),
         }
         true

@@ -7,7 +7,7 @@ use rpc_smol::{Error, ErrorKind, Limits, Outcome, RawCall, RemoteError, RpcError
 use trunkline_tests::wait::until;
 
 use crate::rig::{Caller, Rig, Setup, Started};
-use crate::services::BoardProxy;
+use crate::services::{BoardProxy, TopicsProxy};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Leaving {
@@ -185,5 +185,18 @@ fn a_protocol_error_that_a_fallback_passes_on_ends_no_other_call() {
             rig.state.post(7);
             assert_eq!((other(), rig.stats().dropped_connections), (Ok(7), 0));
         }
+    }
+}
+
+#[test]
+fn a_consumer_that_leaves_a_stream_is_counted_as_no_failure() {
+    for setup in Setup::native() {
+        let rig = setup.serve();
+        let caller = rig.caller();
+        let mut items = items!(caller, TopicsProxy::ticks(None));
+        items.next().unwrap().unwrap();
+        drop(items);
+        until("the stream has ended", || rig.stats().methods.iter().any(|method| method.cancelled == 1));
+        assert!(rig.stats().methods.iter().all(|method| method.failures == 0));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rpc_smol::wire::MetadataBuf;
 use rpc_smol::{CallInfo, ErrorKind, Interceptor, Outcome, RpcError, Server};
 
-use crate::lab::lab_methods::Later;
+use crate::lab::lab_methods::{Beat, Later};
 use crate::lab::{LabProxy, Rig};
 
 #[track_caller]
@@ -86,6 +86,15 @@ fn a_master_learns_once_that_a_worker_has_come_and_why_it_has_left() {
         rig.state.await_started(1);
         drop(waiting);
         assert_eq!(next(&events), ["alice came", "alice left: ConnectionLost"]);
+        let mut tidy = rig.raw("dave");
+        tidy.send::<Beat>([(1,)]);
+        tidy.expect_replies(1);
+        tidy.socket.shutdown(std::net::Shutdown::Write).unwrap();
+        assert_eq!(next(&events), ["dave came", "dave left: Closed"]);
+        let mut torn = rig.raw("erin");
+        torn.stall(100, 10);
+        torn.socket.shutdown(std::net::Shutdown::Write).unwrap();
+        assert_eq!(next(&events), ["erin came", "erin left: ConnectionLost"]);
         rig.raw("bob").stall(u32::MAX, 0);
         assert_eq!(next(&events), ["bob came", "bob left: TooLarge"]);
         let _staying = rig.raw("carol");

@@ -81,9 +81,13 @@ fn the_facade_gets_every_count_and_no_label_from_a_peer() {
         });
         rig.state.open();
         raw.expect_replies(3);
-        let of_hold = ["calls_total", "failures_total", "queue_seconds", "processing_seconds"];
-        assert_eq!(of_hold.map(|name| value(&format!("{name} Lab hold"))), [3, 0, 3, 3]);
-        assert_eq!(value("failures_total Lab blob"), 1);
+        let of_hold = ["calls_total", "queue_seconds", "processing_seconds"];
+        assert_eq!(of_hold.map(|name| value(&format!("{name} Lab hold"))), [3, 3, 3]);
+        assert_eq!(value("failures_total Lab blob Application"), 1);
+        assert!(!SERIES.lock().unwrap().keys().any(|name| name.contains("org.apache")));
+        let probe = rpc_smol::builtin::SignatureRequest::probe();
+        drop(rpc_smol::builtin::MetaInfoProxy::new(&client).get_protocol_signature(probe));
+        assert_eq!(value("calls_total org.apache.hadoop.ipc.ProtocolMetaInfoPB getProtocolSignature"), 1);
         assert_eq!(value("bytes_received_total"), rig.server.stats().bytes_received);
     });
 }

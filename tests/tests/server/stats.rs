@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rpc_smol::Server;
+use rpc_smol::{ErrorKind, Server};
 
 use crate::lab::lab_methods::Hold;
 use crate::lab::{Kind, Rig, bytes, settled};
@@ -20,6 +20,8 @@ fn a_snapshot_counts_calls_failures_and_bytes() {
         let counts: Vec<_> =
             stats.methods.iter().map(|m| (m.protocol, m.method, m.calls, m.failures)).collect();
         assert_eq!(counts, [("Lab", "echo", 5, 0), ("Lab", "blob", 2, 1), ("Lab", "crash", 1, 1)]);
+        let kinds: Vec<_> = stats.methods.iter().map(|m| &m.failures_by_kind[..]).collect();
+        assert_eq!(kinds, [&[][..], &[(ErrorKind::Application, 1)], &[(ErrorKind::Panicked, 1)]]);
         assert_eq!((stats.connections, stats.queue_len, stats.refused_calls, stats.bytes_held), (1, 0, 0, 0));
         assert!((50_000..53_000).contains(&stats.bytes_received), "{stats:?}");
         assert!((70_000..73_000).contains(&stats.bytes_sent), "{stats:?}");

@@ -35,9 +35,11 @@ impl Incoming {
         let endpoint = &*connection.endpoint;
         let started = if let Stage::Started(started) = self.stage { Some(started) } else { None };
         match started {
-            Some(started) => {
-                self.state.method().counters.record(started - self.arrived, now - started, ended.is_err())
-            }
+            Some(started) => self.state.method().counters.record(
+                started - self.arrived,
+                now - started,
+                ended.err().map(|failure| failure.kind),
+            ),
             None => endpoint.counters.refused_calls.add(1),
         }
         if now - self.arrived >= endpoint.log.slow_call || self.state.interceptors_asked() > 0 {

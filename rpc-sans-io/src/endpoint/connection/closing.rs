@@ -54,7 +54,17 @@ pub(super) struct Linger {
 }
 
 impl Connection {
-    /// Tells the connection that a read has found the end of the stream, or failed.
+    /// Tells the connection that a read has found the end of the stream. If no call or frame is cut off by that,
+    /// the cause that its hooks get is [`ErrorKind::Closed`].
+    pub fn handle_end_of_stream(&mut self, now: Instant) {
+        let is_between_frames = self.intake.inbox.unread().is_empty() && self.wrapped == 0;
+        self.has_closed_cleanly = matches!(self.phase, Phase::Open | Phase::Draining(_))
+            && is_between_frames
+            && self.update(|state, _| state.calls.all.calls == state.calls.one_way.calls);
+        self.handle_eof("the peer closed the connection", now);
+    }
+
+    /// Tells the connection that a read has failed, and that nothing more will come.
     pub fn handle_eof(&mut self, cause: impl Display, now: Instant) {
         self.has_eof = true;
         self.disconnect(connection_lost(cause), now);
@@ -268,6 +278,11 @@ impl Connection {
         self.wrapped = 0;
         self.input = Input::Drained;
         if let Some(info) = self.shared.info() {
+            let cause = if self.has_closed_cleanly {
+                RpcError::new(ErrorKind::Closed, Outcome::NotRun)
+            } else {
+                cause
+            };
             for hook in &self.config.on_disconnect {
                 catch_panic(|| hook(&info, &cause));
             }

@@ -46,8 +46,8 @@ impl Connection {
     }
 
     /// A buffer into whose spare capacity to read, unless it wants no read after all. Call
-    /// [`handle_received`](Self::handle_received) or [`handle_eof`](Self::handle_eof) next, with the same
-    /// `buffers`.
+    /// [`handle_received`](Self::handle_received) next, with the same `buffers`, unless the read finds the
+    /// [end of the stream](Self::handle_end_of_stream) or [fails](Self::handle_eof).
     #[inline]
     pub fn read_buffer<'a>(
         &'a mut self,
@@ -71,7 +71,7 @@ impl Connection {
 
     /// Takes in the `count` bytes that were read into the [`read_buffer`](Self::read_buffer).
     ///
-    /// A `count` of 0 means that nothing has come yet. The end of the stream is [`handle_eof`](Self::handle_eof).
+    /// A `count` of 0 means that nothing has come yet, and not the [end of the stream](Self::handle_end_of_stream).
     #[inline]
     pub fn handle_received(&mut self, count: usize, buffers: &mut ReadBuffers, now: Instant) {
         if count == 0 || matches!(self.phase, Phase::Lingering(_) | Phase::Closed) {

@@ -59,6 +59,8 @@ pub struct Connection {
     /// The bytes of an unfinished frame that a security layer keeps.
     wrapped: usize,
     has_eof: bool,
+    /// Whether the client ended its stream between two frames, with no call that waits for an answer.
+    has_closed_cleanly: bool,
     /// All the bytes ever received, and when the last came.
     received: u64,
     received_at: Instant,
@@ -129,6 +131,7 @@ impl Connection {
             is_heavy: false,
             wrapped: 0,
             has_eof: false,
+            has_closed_cleanly: false,
             received: 0,
             received_at: now,
             latest_deadline: Instant::ZERO,
