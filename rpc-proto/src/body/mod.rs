@@ -11,7 +11,7 @@ mod lent;
 pub mod protobuf;
 #[cfg(feature = "protobuf")]
 mod required;
-#[cfg(any(feature = "bytes", feature = "protobuf"))]
+#[cfg(feature = "alloc")]
 pub mod sharing;
 
 pub use budget::{Budget, Meter};
