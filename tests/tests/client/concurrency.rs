@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
+use std::time::Duration;
 
 use rpc_smol::AsyncClient;
 use rpc_std::wire::Dialect;
@@ -82,13 +83,14 @@ fn no_call_is_stranded_while_connections_keep_dropping() {
         thread::scope(|scope| {
             let callers = [(); 4].map(|()| scope.spawn(keep_calling));
             let mut last_cut = 0;
-            until("the callers are done", || {
+            // The callers end only by these cuts, so this must not give up. A stranded call fails at its deadline.
+            while !callers.iter().all(|caller| caller.is_finished()) {
                 if host.counter() > last_cut + 20 {
                     relay.cut();
                     last_cut = host.counter();
                 }
-                callers.iter().all(|caller| caller.is_finished())
-            });
+                thread::sleep(Duration::from_millis(2));
+            }
         });
     });
 }
