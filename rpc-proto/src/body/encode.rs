@@ -116,7 +116,7 @@ impl Serializer for &mut Encoder<'_, '_> {
 
     #[inline]
     fn serialize_bytes(self, bytes: &[u8]) -> Result<(), Error> {
-        #[cfg(any(feature = "bytes", feature = "protobuf"))]
+        #[cfg(feature = "alloc")]
         if super::sharing::leave_out(bytes, self.0) {
             return Ok(());
         }

@@ -105,6 +105,7 @@ fn address_of(out: &Writer<'_>) -> usize {
 }
 
 /// `bytes` as a part of the lent frame, if it is a large one.
+#[cfg(any(feature = "bytes", feature = "protobuf"))]
 pub(super) fn share(bytes: &[u8]) -> Option<Bytes> {
     let part = |scope: &mut Owners| {
         let (frame, part) = (scope.frame.as_ptr_range(), bytes.as_ptr_range());

@@ -179,7 +179,7 @@ fn every_kind_of_error_has_the_code_that_is_specified() {
         let Ok((Response::Reply { ended: Err(failure), .. }, 0)) = STREAM.read_response(&frame) else {
             panic!("code {code} was not read")
         };
-        let row = format!("| {} | `{:?}` |", if code < 24 { code } else { 0 }, failure.kind);
+        let row = format!("| {} | `{:?}` |", if code < 25 { code } else { 0 }, failure.kind);
         assert!(include_str!("../../../docs/wire.md").contains(&row), "{row}");
         assert_eq!(failure.outcome, Outcome::Unknown);
     }
