@@ -28,7 +28,7 @@ fn all_of_these_tests_pass_against_the_tokio_example() {
     // This test itself, one for a kind of socket that the example lacks, and those that use no `Host`.
     let skipped = ["against_the_tokio_example", "over_a_unix_socket", "to_a_thousand_servers", "balance::"];
     let output = std::process::Command::new(std::env::current_exe().unwrap())
-        .arg("--test-threads=8")
+        .arg("--test-threads=4")
         .args(skipped.map(|name| format!("--skip={name}")))
         .env(servers::ON_TOKIO, "1")
         .output()

@@ -152,10 +152,13 @@ fn an_authentication_error_comes_back_at_once_with_no_failover() {
         };
         let hosts = [guarded(), guarded()];
         let lab = connect!(setup, format!("{},{}", hosts[0].address, hosts[1].address));
+        let started = std::time::Instant::now();
         fails(promptly(|| lab.add(5, 6)), Unauthenticated, NotRun);
+        // A call that waits longer than this for a connection also tries the next server.
+        let may_have_hopped = started.elapsed() >= SHORT;
         let refusals = || hosts.iter().map(|host| host.server.stats().dropped_connections).sum::<u64>();
         until("the refusal is counted", || refusals() > 0);
-        assert!(refusals() == 1 || lab.client.stats().connections > 0);
+        assert!(refusals() == 1 || may_have_hopped);
     });
 }
 

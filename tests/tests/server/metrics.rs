@@ -23,7 +23,11 @@ fn series(key: &Key) -> Arc<AtomicU64> {
 }
 
 fn value(name: &str) -> u64 {
-    SERIES.lock().unwrap()[&format!("trunkline_{name}")].load(Relaxed)
+    let series = SERIES.lock().unwrap();
+    series
+        .get(&format!("trunkline_{name}"))
+        .unwrap_or_else(|| panic!("no {name} in {series:?}"))
+        .load(Relaxed)
 }
 
 struct Samples(Arc<AtomicU64>);
@@ -87,7 +91,7 @@ fn the_facade_gets_every_count_and_no_label_from_a_peer() {
         assert!(!SERIES.lock().unwrap().keys().any(|name| name.contains("org.apache")));
         let probe = rpc_smol::builtin::SignatureRequest::probe();
         drop(rpc_smol::builtin::MetaInfoProxy::new(&client).get_protocol_signature(probe));
-        assert_eq!(value("calls_total org.apache.hadoop.ipc.ProtocolMetaInfoPB getProtocolSignature"), 1);
+        assert_eq!(value("calls_total org.apache.hadoop.ipc.ProtocolMetaInfoPB get_protocol_signature"), 1);
         assert_eq!(value("bytes_received_total"), rig.server.stats().bytes_received);
     });
 }

@@ -165,6 +165,13 @@ impl Connection {
             if state.socket == Socket::Full {
                 state.socket = Socket::Writable;
             }
+            // The client sends no more calls until its first window has come, so that goes with the welcome.
+            if state.window.as_ref().is_some_and(|window| window.told.is_none())
+                && self.backlog.is_empty()
+                && self.machine.as_ref().is_some_and(Server::is_open)
+            {
+                self.tell_window(state, self.received_at);
+            }
             state.transmit(write, endpoint);
         });
     }
